@@ -1,0 +1,110 @@
+import { createHash } from 'node:crypto';
+import { createRequire } from 'node:module';
+
+/** A parsed number that a plain one would change, such as `1.0` or a 20-digit integer. */
+export class ExactNumber {
+  readonly #canonical: string;
+
+  constructor(canonical: string) {
+    this.#canonical = canonical;
+  }
+
+  toString(): string {
+    return this.#canonical;
+  }
+
+  toJSON(): number {
+    return Number(this.#canonical);
+  }
+}
+
+/** Python's notation for a float, which turns to an exponent sooner than JavaScript's does. */
+function floatText(value: number): string {
+  if (value === 0) return Object.is(value, -0) ? '-0.0' : '0.0';
+  const size = Math.abs(value);
+  if (size < 1e-4 || size >= 1e16) return value.toExponential().replace(/([+-])(\d)$/, '$10$2');
+  return Number.isInteger(value) ? `${value}.0` : String(value);
+}
+
+function numberText(value: number): string {
+  if (!Number.isFinite(value)) return 'null';
+  return Number.isInteger(value) ? String(value) : floatText(value);
+}
+
+const SURROGATE = /[\ud800-\udfff]/;
+const MAY_NEED_ESCAPES = /[^ !#-[\]-\ud7ff]/;
+
+function quoted(text: string): string {
+  return MAY_NEED_ESCAPES.test(text) ? JSON.stringify(text) : `"${text}"`;
+}
+
+function byCodePoint(a: string, b: string): number {
+  for (let i = 0; i < a.length && i < b.length; i++) {
+    const difference = (a.codePointAt(i) as number) - (b.codePointAt(i) as number);
+    if (difference !== 0) return difference;
+  }
+  return a.length - b.length;
+}
+
+function objectText(object: Record<string, unknown>): string {
+  const keys = Object.keys(object);
+  // The built-in order is by UTF-16 unit, which differs from code points only around surrogates.
+  keys.sort(keys.some((key) => SURROGATE.test(key)) ? byCodePoint : undefined);
+  let members = '';
+  for (const key of keys) {
+    const text = write(object[key]);
+    if (text !== undefined) members += `${members && ','}${quoted(key)}:${text}`;
+  }
+  return `{${members}}`;
+}
+
+function write(value: unknown, mayConvert = true): string | undefined {
+  if (typeof value === 'string') return quoted(value);
+  if (typeof value === 'number') return numberText(value);
+  if (value === null || typeof value === 'boolean' || typeof value === 'bigint') return String(value);
+  if (typeof value !== 'object') return undefined;
+  if (value instanceof ExactNumber) return value.toString();
+  if (mayConvert && 'toJSON' in value && typeof value.toJSON === 'function') return write(value.toJSON(), false);
+  if (Array.isArray(value)) return `[${Array.from(value, (item) => write(item) ?? 'null').join(',')}]`;
+  return objectText(value as Record<string, unknown>);
+}
+
+/**
+ * The text that Core hashes: Python's `json.dumps` with sorted keys, no spaces and non-ASCII left alone.
+ * Values are taken as `JSON.stringify` takes them, except that a bigint is an integer and a bare `undefined` is `null`.
+ */
+export function canonicalJson(value: unknown): string {
+  return write(value) ?? 'null';
+}
+
+function parseNumber(text: string): number | ExactNumber {
+  const value = Number(text);
+  const isFloat = /[.e]/i.test(text);
+  if (isFloat && !Number.isFinite(value)) throw new SyntaxError('A number is too large');
+  const canonical = isFloat ? floatText(value) : text;
+  return canonical === numberText(value) || canonical === '-0' ? value : new ExactNumber(canonical);
+}
+
+const FLOAT_OR_LONG_INTEGER = /(?:^|[:,[])\s*-?(?:\d{16,}|\d+[.eE][\d.eE+-]*)\s*(?:[,}\]]|$)/;
+let lossless: typeof import('lossless-json') | undefined;
+
+/** Parses JSON so that `canonicalJson` of the result is what Core makes of the same text. */
+export function parseJson(text: string): unknown {
+  if (!FLOAT_OR_LONG_INTEGER.test(text)) return JSON.parse(text);
+  // Loaded on first use, because agents import this file and never parse.
+  lossless ??= createRequire(import.meta.url)('lossless-json') as typeof import('lossless-json');
+  return lossless.parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
+}
+
+export function isJsonObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof ExactNumber);
+}
+
+export function sha256Hex(data: string | Uint8Array): string {
+  return createHash('sha256').update(data).digest('hex');
+}
+
+/** The hex SHA-256 of a value's canonical JSON. */
+export function commitmentOf(value: unknown): string {
+  return sha256Hex(canonicalJson(value));
+}
