@@ -1,0 +1,13 @@
+/** Each limit keeps a decision's history well inside Temporal's own, so a decision never needs continue-as-new. */
+export const LIMITS = {
+  messageBytes: 256 * 1024,
+  nesting: 32,
+  events: 1000,
+  evidenceBytes: 1024 * 1024,
+  /** Events held back for the verdict, review, grant, return, outcomes and deadlines. */
+  reservedEvents: 20,
+  reservedOutcomes: 10,
+  /** Older refusals are only counted. */
+  listedRefusals: 100,
+  textLength: 4000,
+} as const;

@@ -1,0 +1,34 @@
+/** The names by which clients and workers find each other in Temporal. */
+
+export const DEFAULT_TASK_QUEUE = 'loopgrid';
+
+export const WORKFLOW_TYPES = {
+  decision: 'decision',
+  late: 'decisionLate',
+  notice: 'decisionNotice',
+  lease: 'loopgridWriterLease',
+} as const;
+
+export const AUTHORIZE_UPDATE = 'authorize';
+/** The failure type under which `authorize`'s validator sends an answer that is no grant. */
+export const GATE_REFUSAL = 'GateRefusal';
+/** Asks a decision to write now instead of waiting a moment for more events. */
+export const FLUSH_SIGNAL = 'flush';
+
+export const QUERIES = { status: 'status', record: 'record', proposal: 'proposal', timeline: 'timeline' } as const;
+
+/** Search attributes, with their types. */
+export const ATTRIBUTES = {
+  state: { name: 'LoopgridState', type: 'KEYWORD' },
+  tool: { name: 'LoopgridTool', type: 'KEYWORD' },
+  deadline: { name: 'LoopgridDeadline', type: 'DATETIME' },
+  tags: { name: 'LoopgridTags', type: 'KEYWORD_LIST' },
+} as const;
+
+export function workflowIdOf(decisionId: string): string {
+  return `decision/${decisionId}`;
+}
+
+export function lateWorkflowIdOf(decisionId: string): string {
+  return `decision-late/${decisionId}`;
+}

@@ -1,0 +1,101 @@
+import ms from 'ms';
+import * as z from 'zod';
+import { InvalidInputError, LimitError } from './errors.ts';
+import { LIMITS } from './limits.ts';
+
+export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+export type JsonObject = Record<string, Json>;
+
+/** Milliseconds, or text with a unit such as `'90s'`, `'2h'` or `'7 days'`. */
+export type Duration = number | string;
+
+const LONGEST_DURATION = ms('10y');
+
+function readDuration(duration: Duration): number | undefined {
+  // Text without a unit is ambiguous: "30" could be meant as seconds.
+  const hasUnit = typeof duration === 'string' && /[a-z]$/i.test(duration.trim());
+  const value = hasUnit ? ms(duration.trim() as ms.StringValue) : duration;
+  return typeof value === 'number' && value >= 0 && value <= LONGEST_DURATION ? Math.ceil(value) : undefined;
+}
+
+const DURATION_HELP = 'expected milliseconds, or text with a unit such as "90s" or "7 days", of 10 years at most';
+
+export function toMilliseconds(duration: Duration): number {
+  const value = readDuration(duration);
+  if (value === undefined) throw new InvalidInputError(`${JSON.stringify(duration)} is no duration: ${DURATION_HELP}`);
+  return value;
+}
+
+export const durationSchema = z
+  .union([z.number(), z.string()])
+  .refine((duration) => Boolean(readDuration(duration)), DURATION_HELP);
+
+/** One line of text that names something. */
+export function nameSchema(maxLength: number): z.ZodString {
+  return z
+    .string()
+    .trim()
+    .min(1, 'must not be empty')
+    .max(maxLength)
+    .refine((name) => !/\p{Cc}/u.test(name), 'must not hold control characters');
+}
+
+/** A name that people also write as a number. It always becomes text, since a numeric agent id breaks Core's chain. */
+export function labelSchema(maxLength: number): z.ZodType<string, string | number> {
+  return z.union([z.string(), z.number()]).transform(String).pipe(nameSchema(maxLength));
+}
+
+export const textSchema = z.string().max(LIMITS.textLength);
+export const personSchema = nameSchema(254);
+export const objectSchema = z.record(z.string(), z.unknown()) as z.ZodType<JsonObject, Record<string, unknown>>;
+
+/** The form in which two names of people or groups are compared. */
+export function personKey(name: string): string {
+  return name
+    .normalize('NFKC')
+    .replace(/\p{Default_Ignorable_Code_Point}/gu, '')
+    .trim()
+    .toLowerCase();
+}
+
+export function isPlainObject(value: object): value is Record<string, unknown> {
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
+export function byteSize(value: unknown): number {
+  return new TextEncoder().encode(JSON.stringify(value)).length;
+}
+
+export function shorten(text: string, maxLength: number): string {
+  return text.length <= maxLength ? text : `${text.slice(0, maxLength - 1).toWellFormed()}…`;
+}
+
+/** Copies a value as JSON that Core can store: half a surrogate pair becomes U+FFFD, and NaN or a Map is refused. */
+function storable(value: unknown, path: string[]): unknown {
+  if (typeof value === 'string') return value.toWellFormed();
+  if (value === null || value === undefined || typeof value === 'boolean' || Number.isFinite(value)) return value;
+  if (path.length >= LIMITS.nesting) {
+    throw new LimitError(`${shorten(path[0] ?? '', 60)} is nested deeper than the limit of ${LIMITS.nesting} levels`);
+  }
+  if (Array.isArray(value)) return value.map((item, index) => storable(item, [...path, `${index}`]) ?? null);
+  if (typeof value === 'object' && isPlainObject(value)) {
+    const entries = Object.entries(value).filter(([, item]) => item !== undefined);
+    return Object.fromEntries(entries.map(([key, item]) => [key.toWellFormed(), storable(item, [...path, key])]));
+  }
+  if (typeof (value as Date).toJSON === 'function') return storable((value as Date).toJSON(), path);
+  const kind = typeof value === 'number' ? value : (value as object).constructor?.name;
+  throw new InvalidInputError(`${shorten(path.join('.'), 120) || 'message'}: ${kind} is not a JSON value`);
+}
+
+/** Repairs, measures and checks a message. Sender and workflow both call it, and a second pass changes nothing. */
+export function parseMessage<Output>(schema: z.ZodType<Output>, message: unknown, what: string): Output {
+  const repaired = storable(message, []);
+  if (byteSize(repaired ?? null) > LIMITS.messageBytes) throw LimitError.messageSize(what);
+  const result = schema.safeParse(repaired);
+  if (result.success) return result.data;
+  const faults = result.error.issues.map(({ path, message }) =>
+    path.length ? `${path.join('.')}: ${message}` : message,
+  );
+  throw new InvalidInputError(shorten(`${what} is not valid: ${faults.join('; ')}`, 500));
+}
