@@ -53,8 +53,19 @@ export interface Signer {
   keyId: string;
   algorithm: 'Ed25519' | 'ECDSA_SHA_256';
   key: KeyObject;
-  /** Whether `signature` (base64) is this key's over the 32 bytes of `hash` (hex). */
-  signed(hash: string, signature: string): boolean;
+  /** The key's own bytes: 32 for Ed25519, an uncompressed point for ECDSA. */
+  raw: Buffer;
+}
+
+/** Throws unless `pem` holds an Ed25519 or a P-256 public key. */
+export function signerFrom(pem: string): Signer {
+  const key = createPublicKey(pem.trim());
+  const { crv, x = '', y = '' } = key.export({ format: 'jwk' });
+  const raw = Buffer.concat([Buffer.from(x, 'base64url'), Buffer.from(y, 'base64url')]);
+  if (crv === 'Ed25519') return { keyId: `ed25519:${sha256Hex(raw).slice(0, 16)}`, algorithm: 'Ed25519', key, raw };
+  if (crv !== 'P-256') throw new Error('The key is neither Ed25519 nor ECDSA on P-256');
+  const keyId = `aws-kms:${sha256Hex(key.export({ type: 'spki', format: 'pem' })).slice(0, 16)}`;
+  return { keyId, algorithm: 'ECDSA_SHA_256', key, raw: Buffer.concat([Buffer.of(4), raw]) };
 }
 
 /** Node's decoder skips what it does not understand, so only a signature that encodes back to itself is taken. */
@@ -63,35 +74,26 @@ export function signatureBytes(signature: string): Buffer | undefined {
   return bytes.toString('base64') === signature ? bytes : undefined;
 }
 
-function checking(check: (hash: Buffer, signature: Buffer) => boolean): Signer['signed'] {
-  return (hash, signature) => {
-    const bytes = signatureBytes(signature);
-    try {
-      return bytes !== undefined && check(Buffer.from(hash, 'hex'), bytes);
-    } catch {
-      return false;
-    }
-  };
+/**
+ * Whether `signature` (base64) is the signer's over the 32 bytes of `hash` (hex). Core's ECDSA takes those bytes as a
+ * ready digest, which Node can check only by hashing them again from their `preimage`; without it, a slower library does.
+ */
+export function isSigned(signer: Signer, hash: string, signature: string, preimage?: Buffer): boolean {
+  const [digest, bytes] = [Buffer.from(hash, 'hex'), signatureBytes(signature)];
+  if (!bytes) return false;
+  if (signer.algorithm === 'Ed25519') return verify(null, digest, signer.key, bytes);
+  if (preimage) return sha256Hex(preimage) === hash && verify('sha256', preimage, signer.key, bytes);
+  const { p256 } = createRequire(import.meta.url)('@noble/curves/nist') as typeof import('@noble/curves/nist');
+  try {
+    return p256.verify(bytes, digest, signer.raw, { format: 'der', prehash: false, lowS: false });
+  } catch {
+    return false;
+  }
 }
 
-/** Throws unless `pem` holds an Ed25519 or a P-256 public key. */
-export function signerFrom(pem: string): Signer {
-  const key = createPublicKey(pem);
-  const { crv, x = '', y = '' } = key.export({ format: 'jwk' });
-  if (crv === 'Ed25519') {
-    const keyId = `ed25519:${sha256Hex(Buffer.from(x, 'base64url')).slice(0, 16)}`;
-    return { keyId, algorithm: 'Ed25519', key, signed: checking((hash, bytes) => verify(null, hash, key, bytes)) };
-  }
-  if (crv !== 'P-256') throw new Error('The key is neither Ed25519 nor ECDSA on P-256');
-  // Core signs the hash as a ready digest, and Node's ECDSA always hashes its input first.
-  const { p256 } = createRequire(import.meta.url)('@noble/curves/nist') as typeof import('@noble/curves/nist');
-  const point = Buffer.concat([Buffer.of(4), Buffer.from(x, 'base64url'), Buffer.from(y, 'base64url')]);
-  return {
-    keyId: `aws-kms:${sha256Hex(key.export({ type: 'spki', format: 'pem' })).slice(0, 16)}`,
-    algorithm: 'ECDSA_SHA_256',
-    key,
-    signed: checking((hash, bytes) => p256.verify(bytes, hash, point, { format: 'der', prehash: false, lowS: false })),
-  };
+export function isProofSigned(proof: Proof, signer: Signer): boolean {
+  const preimage = Buffer.from(proof.previous_chain_hash + proof.content_hash, 'hex');
+  return isSigned(signer, proof.chain_hash, proof.signature, preimage);
 }
 
 export const FAULTS = {
@@ -116,5 +118,5 @@ export function eventFault(event: SignedEvent, signer: Signer, disclosed?: unkno
   if (event.privacy_mode !== 'redacted' && payload.payload_sha256 !== commitment) return 'commitment';
   if (disclosed !== undefined && commitmentOf(disclosed) !== commitment) return 'commitment';
   if (contentHashOf(event) !== proof.content_hash) return 'content_hash';
-  return proofFault(proof, signer) ?? (signer.signed(proof.chain_hash, proof.signature) ? undefined : 'signature');
+  return proofFault(proof, signer) ?? (isProofSigned(proof, signer) ? undefined : 'signature');
 }
