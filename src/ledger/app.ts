@@ -1,17 +1,16 @@
 import { timingSafeEqual } from 'node:crypto';
 import { Readable } from 'node:stream';
+import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono, type MiddlewareHandler } from 'hono';
-import { bodyLimit } from 'hono/body-limit';
 import { z } from 'zod';
 import { canonicalJson, sha256Hex } from '../loopgrid/canonical.ts';
 import { coverageOf } from '../loopgrid/lifecycle.ts';
 import { stepOf, summaryOf } from '../loopgrid/summary.ts';
 import { exportBundle, SOFTWARE } from './bundle.ts';
 import { type Ledger, Refusal } from './ledger.ts';
-import { appendRequest, createRequest, invalid, parseRequest, reviewRequest } from './requests.ts';
+import { appendRequest, createRequest, invalid, readRequest, reviewRequest } from './requests.ts';
 import { receiptOf } from './rows.ts';
 
-const MAX_BODY_BYTES = 2_000_000;
 const LOOPBACK_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
 
 /** Canonical text, because `JSON.stringify` would change numbers that have been signed. */
@@ -36,13 +35,9 @@ function requiring(apiKey: string): MiddlewareHandler {
   };
 }
 
-function tooLarge(): never {
-  throw new Refusal(413, `The body is over ${MAX_BODY_BYTES} bytes`);
-}
-
 /** The part of Core's HTTP API that writing, reading and exporting evidence needs. */
-export function ledgerApp(ledger: Ledger, apiKey: string | undefined): Hono {
-  const app = new Hono();
+export function ledgerApp(ledger: Ledger, apiKey: string | undefined): Hono<{ Bindings: HttpBindings }> {
+  const app = new Hono<{ Bindings: HttpBindings }>();
   app.notFound((c) => answer(c, { detail: 'The embedded ledger has no such route' }, 404));
   app.onError((error, c) =>
     error instanceof Refusal
@@ -59,7 +54,6 @@ export function ledgerApp(ledger: Ledger, apiKey: string | undefined): Hono {
   app.get('/api/v1/public-key.pem', (c) => c.text(ledger.publicKeyPem));
 
   if (apiKey) app.use(requiring(apiKey));
-  app.post('*', bodyLimit({ maxSize: MAX_BODY_BYTES, onError: tooLarge }));
 
   app.get('/api/v1/workspaces', (c) =>
     answer(c, [{ workspace_id: ledger.store.workspaceId, privacy_mode: ledger.privacyMode }]),
@@ -70,16 +64,16 @@ export function ledgerApp(ledger: Ledger, apiKey: string | undefined): Hono {
   );
 
   app.post('/api/v1/decisions', async (c) => {
-    const { event, replayed } = await ledger.create(parseRequest(createRequest, await c.req.text()));
+    const { event, replayed } = await ledger.create(await readRequest(createRequest, c.env.incoming));
     return answer(c, { decision_id: event.decision_id, event: receiptOf(event), idempotent_replay: replayed || null });
   });
 
   app.post('/api/v1/decisions/:id/events', async (c) =>
-    answer(c, receiptOf(await ledger.append(c.req.param('id'), parseRequest(appendRequest, await c.req.text())))),
+    answer(c, receiptOf(await ledger.append(c.req.param('id'), await readRequest(appendRequest, c.env.incoming)))),
   );
 
   app.post('/api/v1/decisions/:id/review', async (c) => {
-    const { action, reviewer, reason } = parseRequest(reviewRequest, await c.req.text());
+    const { action, reviewer, reason } = await readRequest(reviewRequest, c.env.incoming);
     const approved = action === 'approve';
     const event = await ledger.append(c.req.param('id'), {
       event_type: approved ? 'human_approved' : 'human_rejected',

@@ -1,8 +1,10 @@
+import type { IncomingMessage } from 'node:http';
 import { z } from 'zod';
 import { isJsonObject, parseJson } from '../loopgrid/canonical.ts';
 import { ACTOR_TYPES, EVENT_TYPES, type Payload, PRIVACY_MODES } from '../loopgrid/wire.ts';
 import { Refusal } from './ledger.ts';
 
+const MAX_BODY_BYTES = 2_000_000;
 const MAX_DEPTH = 200;
 
 /** Core counts characters, not UTF-16 units. */
@@ -51,7 +53,22 @@ function assertPortable(value: unknown, depth: number): void {
   for (const part of Array.isArray(value) ? value : Object.entries(value).flat()) assertPortable(part, depth + 1);
 }
 
-export function parseRequest<T>(schema: z.ZodType<T>, body: string): T {
+/** The rest of a body that is too large is let run, so that its sender gets the answer and not a broken connection. */
+async function bodyOf(request: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+    size += chunk.length;
+    if (size > MAX_BODY_BYTES) break;
+    chunks.push(chunk);
+  }
+  if (size <= MAX_BODY_BYTES) return new TextDecoder().decode(Buffer.concat(chunks));
+  request.resume();
+  throw new Refusal(413, `The body is over ${MAX_BODY_BYTES} bytes`);
+}
+
+export async function readRequest<T>(schema: z.ZodType<T>, request: IncomingMessage): Promise<T> {
+  const body = await bodyOf(request);
   let json: unknown;
   try {
     json = parseJson(body);
