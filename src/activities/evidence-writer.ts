@@ -1,0 +1,121 @@
+import { actorIdOf, bareVerdictOf, payloadOf } from '../decision/core-form.ts';
+import { type Delivery, type EvidenceEvent, type EvidenceReceipt, factsOf, incidentEvent } from '../decision/evidence.ts';
+import { commitmentOf } from '../loopgrid/canonical.ts';
+import { type AppendEventRequest, type CreateDecisionRequest, creationPayload, type Receipt } from '../loopgrid/wire.ts';
+import type { CoreLink } from './core-link.ts';
+import { OutageError, refusalIn } from './outage.ts';
+import type { BatchResult, EvidenceBatch } from './types.ts';
+
+/** Core answers a repeated key with the first event under it, whatever is sent now. */
+const KEY_CONFLICT = 'idempotency_conflict';
+
+function summarize({ event_id, seq, occurred_at, payload_commitment, proof }: Receipt): EvidenceReceipt {
+  return {
+    eventId: event_id,
+    seq,
+    occurredAt: occurred_at,
+    payloadCommitment: payload_commitment,
+    chainHash: proof.chain_hash,
+    keyId: proof.key_id,
+  };
+}
+
+function isReceiptFor(receipt: Receipt, type: string, payload: object): boolean {
+  return receipt.event_type === type && receipt.payload_commitment === commitmentOf(payload);
+}
+
+/** Writes one batch of a decision's events. Any attempt can be repeated, since each write has a stable key. */
+export class EvidenceWriter {
+  readonly result: BatchResult;
+  private readonly decisionKey: string;
+
+  constructor(
+    private readonly link: CoreLink,
+    private readonly batch: EvidenceBatch,
+    namespace: string,
+  ) {
+    this.result = { coreDecisionId: batch.coreDecisionId, deliveries: [] };
+    this.decisionKey = `lgt:${commitmentOf([namespace, batch.decisionId]).slice(0, 32)}`;
+  }
+
+  async write(event: EvidenceEvent): Promise<Delivery> {
+    const delivery = await (event.type === 'decision_created' ? this.create(event) : this.appendOrFlag(event));
+    this.result.deliveries.push(delivery);
+    return delivery;
+  }
+
+  /** The first key leaves out the run, so that Core reveals an id that an earlier workflow has used. */
+  private async create(event: EvidenceEvent): Promise<Delivery> {
+    const fields = event.payload as unknown as CreateDecisionRequest;
+    const send = (request: CreateDecisionRequest, key: string): Promise<Receipt> =>
+      this.link.write((core, _profile, signal) =>
+        core.createDecision({ ...request, workspace_id: this.link.workspaceId, idempotency_key: key }, { signal }),
+      );
+    const isOurs = (receipt: Receipt): boolean => isReceiptFor(receipt, event.type, creationPayload(fields));
+    try {
+      const first = await send(fields, this.decisionKey);
+      const receipt = isOurs(first) ? first : await send(fields, this.keyOf(event));
+      if (!isOurs(receipt)) throw new OutageError('receipt', 'Core signed a decision other than the one that was sent');
+      if (receipt !== first) this.result.earlierCoreDecisionId = first.decision_id;
+      this.result.coreDecisionId = receipt.decision_id;
+      return { receipt: summarize(receipt) };
+    } catch (error) {
+      const refusal = refusalIn(error);
+      if (!refusal) throw error;
+      // The later events need a decision to belong to, so the barest one stands in.
+      const bare = { decision_type: 'refused', service_name: 'loopgrid-temporal', agent: { id: actorIdOf(event) } };
+      const receipt = await send(bare, `${this.keyOf(event)}:bare`).catch((error) => {
+        throw refusalIn(error) ? new OutageError('workspace', `Core takes no new decisions: ${error.message}`) : error;
+      });
+      const delivery = await this.flagRefusal(event, refusal, receipt.decision_id);
+      this.result.coreDecisionId = receipt.decision_id;
+      return delivery;
+    }
+  }
+
+  private async appendOrFlag(event: EvidenceEvent): Promise<Delivery> {
+    const coreDecisionId = this.result.coreDecisionId as string;
+    const { receipt, refusal } = await this.append(coreDecisionId, event, this.keyOf(event));
+    return refusal ? this.flagRefusal(event, refusal, coreDecisionId) : { receipt };
+  }
+
+  /** Puts an incident in a refused event's place, with its facts or, if Core refuses those too, their digest. */
+  private async flagRefusal(event: EvidenceEvent, refusal: string, coreDecisionId: string): Promise<Delivery> {
+    const facts = factsOf(event);
+    for (const carried of [facts, { event_type: event.type, sha256: commitmentOf(facts) }]) {
+      const incident = { ...event, ...incidentEvent('evidence_refused', `Core refused ${event.type} (${refusal})`, carried) };
+      const key = `${this.keyOf(event)}:${commitmentOf([carried, event.at]).slice(0, 16)}`;
+      const { receipt } = await this.append(coreDecisionId, incident, key);
+      if (receipt) return { receipt, refusal };
+    }
+    return { refusal };
+  }
+
+  private async append(coreDecisionId: string, event: EvidenceEvent, key: string): Promise<Delivery> {
+    const request: AppendEventRequest = {
+      event_type: event.type as AppendEventRequest['event_type'],
+      actor_type: event.actor.type,
+      actor_id: actorIdOf(event),
+      payload: payloadOf(event),
+      idempotency_key: key,
+    };
+    try {
+      const receipt = await this.link.write((core, { privacyMode }, signal) => {
+        if (event.type === 'policy_evaluated' && privacyMode === 'proof_only') {
+          Object.assign(request, { payload: bareVerdictOf(event), privacy_mode: 'redacted' });
+        }
+        return core.appendEvent(coreDecisionId, request, { signal });
+      });
+      const isOurs = receipt.decision_id === coreDecisionId && isReceiptFor(receipt, event.type, request.payload);
+      return isOurs ? { receipt: summarize(receipt) } : { refusal: KEY_CONFLICT };
+    } catch (error) {
+      const refusal = refusalIn(error);
+      if (!refusal) throw error;
+      return { refusal };
+    }
+  }
+
+  private keyOf({ index }: EvidenceEvent): string {
+    return `${this.decisionKey}:${this.batch.runId}:${index}`;
+  }
+}

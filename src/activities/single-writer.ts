@@ -1,0 +1,120 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { activityInfo, getClient } from '@temporalio/activity';
+import { type Client, WithStartWorkflowOperation } from '@temporalio/client';
+import { WORKFLOW_TYPES } from '../decision/names.ts';
+import type { CoreClient } from '../loopgrid/client.ts';
+import { OutageError } from './outage.ts';
+import { LEASE_HELD, LEASE_UPDATE, type LeaseRequest } from './types.ts';
+
+const LEASE_MS = 30_000;
+/** A write starts only with this much of the lease left, so that it ends before another worker can begin. */
+const MARGIN_MS = 20_000;
+const SETTLE_MS = 5000;
+
+/** Another worker holds the lease, so the activity should be offered to the workers again. */
+export class NotTheWriterError extends Error {}
+
+/** Keeps one write in flight across all workers, since two at once fork the chain of a Core on SQLite for good. */
+export class SingleWriter {
+  private readonly holder = randomUUID();
+  private heldUntil = 0;
+  private deniedUntil = 0;
+  private turn: Promise<unknown> = Promise.resolve();
+  private isStalled = false;
+  private temporal?: { client: Client; taskQueue: string };
+
+  constructor(
+    private readonly core: CoreClient,
+    private readonly workspaceId: string,
+    private readonly timeoutMs: number,
+  ) {}
+
+  /** Runs `work` once all earlier work has ended. */
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.turn.then(async () => {
+      this.temporal = { client: getClient(), taskQueue: activityInfo().taskQueue };
+      await this.holdLease();
+      return work();
+    });
+    this.turn = result.catch(() => {});
+    return result;
+  }
+
+  /** Sends one write, within a turn. One that times out may still be running in Core, and holds up all others. */
+  async send<T>(write: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const stalled = new OutageError('unreachable', 'LoopGrid Core has not answered a write in time');
+    if (this.isStalled) throw stalled;
+    if (!this.hasMargin) await this.holdLease();
+    const abandon = new AbortController();
+    const request = write(abandon.signal);
+    let timer: NodeJS.Timeout | undefined;
+    const timeout = new Promise<never>((_, reject) => {
+      timer = setTimeout(() => {
+        void this.outwait(request, abandon);
+        reject(stalled);
+      }, this.timeoutMs);
+    });
+    return Promise.race([request, timeout]).finally(() => clearTimeout(timer));
+  }
+
+  /** Lets another worker take over at once. */
+  async release(): Promise<void> {
+    await this.turn;
+    if (this.isStalled || performance.now() >= this.heldUntil) return;
+    this.heldUntil = 0;
+    await this.request(0).catch(() => {}); // It runs out by itself otherwise.
+  }
+
+  /** Waits until the write has ended, or Core has answered again for long enough that it must have been lost. */
+  private async outwait(request: Promise<unknown>, abandon: AbortController): Promise<void> {
+    this.isStalled = true;
+    const ended = Promise.allSettled([request]).then(() => {
+      this.isStalled = false;
+      abandon.abort();
+    });
+    while (!abandon.signal.aborted) {
+      await this.holdLease().catch(() => {});
+      const answers = await this.core.ready({ signal: AbortSignal.timeout(2000) }).then(
+        () => true,
+        () => false,
+      );
+      await Promise.race([ended, sleep(answers ? SETTLE_MS : 500, undefined, { ref: false })]);
+      if (answers) abandon.abort();
+    }
+  }
+
+  private get hasMargin(): boolean {
+    return this.heldUntil - performance.now() >= MARGIN_MS;
+  }
+
+  private async holdLease(): Promise<void> {
+    if (this.hasMargin) return;
+    const askedAt = performance.now();
+    if (askedAt < this.deniedUntil) throw new NotTheWriterError();
+    if (!(await this.request(LEASE_MS))) {
+      this.deniedUntil = performance.now() + 1000;
+      throw new NotTheWriterError();
+    }
+    this.heldUntil = askedAt + LEASE_MS;
+  }
+
+  private async request(durationMs: number): Promise<boolean> {
+    const { client, taskQueue } = this.temporal as NonNullable<typeof this.temporal>;
+    const startWorkflowOperation = new WithStartWorkflowOperation(WORKFLOW_TYPES.lease, {
+      workflowId: `loopgrid/writer/${this.workspaceId}`,
+      workflowIdConflictPolicy: 'USE_EXISTING',
+      taskQueue,
+      staticSummary: 'Names the one worker that writes to a LoopGrid Core on SQLite',
+    });
+    const args: [LeaseRequest] = [{ holder: this.holder, durationMs }];
+    try {
+      return await client.withDeadline(Date.now() + LEASE_MS - MARGIN_MS, () =>
+        client.workflow.executeUpdateWithStart<never, boolean, [LeaseRequest]>(LEASE_UPDATE, { args, startWorkflowOperation } as never),
+      );
+    } catch (error) {
+      if ((error as { cause?: { type?: string } }).cause?.type === LEASE_HELD) return false;
+      throw error;
+    }
+  }
+}

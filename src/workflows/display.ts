@@ -1,0 +1,44 @@
+import { defineSearchAttributeKey } from '@temporalio/common';
+import { setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow';
+import { ATTRIBUTES } from '../decision/names.ts';
+import type { DecisionRecord } from '../decision/record.ts';
+import { tagsOf } from '../decision/tags.ts';
+import { asMarkdownText } from '../decision/values.ts';
+
+const stateKey = defineSearchAttributeKey(ATTRIBUTES.state.name, ATTRIBUTES.state.type);
+const toolKey = defineSearchAttributeKey(ATTRIBUTES.tool.name, ATTRIBUTES.tool.type);
+const deadlineKey = defineSearchAttributeKey(ATTRIBUTES.deadline.name, ATTRIBUTES.deadline.type);
+const tagsKey = defineSearchAttributeKey(ATTRIBUTES.tags.name, ATTRIBUTES.tags.type);
+
+/** How a decision appears in the Temporal UI and in lists. */
+export class Display {
+  private indexed = '';
+
+  /** Free: the details are no part of the history. */
+  describe({ state, deadline, verdict, reviews, evidence, incidents, refusedCount }: DecisionRecord): void {
+    const lines = [
+      `**State:** \`${state}\`${deadline ? ` until ${deadline}` : ''}`,
+      verdict && `**Verdict:** \`${verdict.decision}\` ${asMarkdownText(verdict.reason ?? '')}`,
+      ...reviews.map((review) => `**${review.approved ? 'Approved' : 'Rejected'} by** ${asMarkdownText(review.reviewer)}`),
+      `**Evidence:** ${evidence.written} signed, ${evidence.pending} pending ${asMarkdownText(evidence.error ?? '')}`,
+      incidents.length > 0 && `**Incidents:** ${incidents.length}, the latest \`${incidents.at(-1)?.code}\``,
+      refusedCount > 0 && `**Refused signals:** ${refusedCount}; the \`status\` query says why`,
+    ];
+    setCurrentDetails(lines.filter(Boolean).join('\n\n'));
+  }
+
+  /** Costs one history event, so it is skipped when only the deadline has moved. */
+  index(record: DecisionRecord, isStuck: boolean): void {
+    const { state, action, deadline } = record;
+    const tags = tagsOf(record, isStuck);
+    const indexed = `${state} ${tags}`;
+    if (indexed === this.indexed) return;
+    this.indexed = indexed;
+    upsertSearchAttributes([
+      { key: stateKey, value: state },
+      { key: toolKey, value: action.tool ?? null },
+      { key: deadlineKey, value: deadline ? new Date(deadline) : null },
+      { key: tagsKey, value: tags.length > 0 ? tags : null },
+    ]);
+  }
+}

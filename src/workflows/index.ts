@@ -1,0 +1,3 @@
+export { decision, decisionLate } from './decision.ts';
+export { decisionNotice } from './notices.ts';
+export { loopgridWriterLease } from './writer-lease.ts';
