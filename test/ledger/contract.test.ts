@@ -6,7 +6,8 @@ import { canonicalJson, commitmentOf } from '../../src/loopgrid/canonical.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
 import { assertReceipt } from '../../src/loopgrid/receipt.ts';
 import { creationPayload } from '../../src/loopgrid/wire.ts';
-import { event, openLedger, refund, verdict } from './support.ts';
+import { verifyBundle } from '../../src/verify/index.ts';
+import { bundleOf, event, openLedger, refund, verdict } from './support.ts';
 
 const cases = (name) =>
   readFileSync(new URL(`../fixtures/${name}.jsonl`, import.meta.url), 'utf8')
@@ -22,6 +23,12 @@ const publicKey = await core.publicKeyPem();
 
 const create = async (privacy_mode = 'full') =>
   (await core.createDecision(refund({ workspace_id, privacy_mode }))).decision_id;
+async function expectSoundBundles(id) {
+  for (const includePayloads of [true, false]) {
+    const bundle = await bundleOf(core, id, { includePayloads });
+    expect((await verifyBundle(bundle, { trustedPublicKey: publicKey })).failures).toEqual([]);
+  }
+}
 const post = (path, body) =>
   fetch(new URL(`/api/v1/decisions/${path}`, baseUrl), {
     method: 'POST',
@@ -45,6 +52,7 @@ describe('lifecycle', () => {
     expect(summary.lifecycle.state).toBe(expected.lifecycle);
     expect(coverage).toMatchObject(expected.coverage);
     expect(verification).toMatchObject({ valid: true, failures: [] });
+    await expectSoundBundles(id);
   });
 });
 
@@ -59,6 +67,7 @@ describe('canonical JSON', () => {
     expect(receipt.payload_commitment).toBe(sha256);
     expect(canonicalJson(receipt.payload)).toBe(canonical);
     assertReceipt(receipt, publicKey);
+    await expectSoundBundles(id);
   });
 });
 
