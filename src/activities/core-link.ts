@@ -51,7 +51,8 @@ export class CoreLink {
   /** Throws an `OutageError`, or the `CoreError` with which Core refused this write for good. */
   async write(write: Write): Promise<Receipt> {
     const profile = await this.currentProfile();
-    const checked = async (signal: AbortSignal): Promise<Receipt> => this.check(await write(this.core, profile, signal), profile);
+    const checked = async (signal: AbortSignal): Promise<Receipt> =>
+      this.check(await write(this.core, profile, signal), profile);
     try {
       if (profile.takesConcurrentWrites) return await this.breaker.call(() => checked(AbortSignal.timeout(TIMEOUT_MS)));
       return await this.singleWriter.inTurn(() => this.breaker.call(() => this.singleWriter.send(checked)));
@@ -68,11 +69,13 @@ export class CoreLink {
 
   private currentProfile(): Promise<CoreProfile> {
     if (!this.profile || Date.now() > this.profile.staleAt) {
-      const value = this.breaker.call(() => readProfile(this.core, this.workspaceId)).catch((error) => {
-        this.profile = undefined;
-        // A refusal here is no verdict on any event.
-        throw refusalIn(error) ? new OutageError('unreachable', error.message) : error;
-      });
+      const value = this.breaker
+        .call(() => readProfile(this.core, this.workspaceId))
+        .catch((error) => {
+          this.profile = undefined;
+          // A refusal here is no verdict on any event.
+          throw refusalIn(error) ? new OutageError('unreachable', error.message) : error;
+        });
       this.profile = { value, staleAt: Date.now() + PROFILE_LIFE_MS };
     }
     return this.profile.value;
@@ -81,7 +84,10 @@ export class CoreLink {
   private check(receipt: Receipt, { publicKeyPem }: CoreProfile): Receipt {
     assertReceipt(receipt, publicKeyPem);
     if (receipt.workspace_id !== this.workspaceId) {
-      throw new OutageError('workspace', `Core wrote to another workspace than "${this.workspaceId}"; check LOOPGRID_WORKSPACE_ID`);
+      throw new OutageError(
+        'workspace',
+        `Core wrote to another workspace than "${this.workspaceId}"; check LOOPGRID_WORKSPACE_ID`,
+      );
     }
     return receipt;
   }

@@ -1,7 +1,18 @@
 import { actorIdOf, bareVerdictOf, payloadOf } from '../decision/core-form.ts';
-import { type Delivery, type EvidenceEvent, type EvidenceReceipt, factsOf, incidentEvent } from '../decision/evidence.ts';
+import {
+  type Delivery,
+  type EvidenceEvent,
+  type EvidenceReceipt,
+  factsOf,
+  incidentEvent,
+} from '../decision/evidence.ts';
 import { commitmentOf } from '../loopgrid/canonical.ts';
-import { type AppendEventRequest, type CreateDecisionRequest, creationPayload, type Receipt } from '../loopgrid/wire.ts';
+import {
+  type AppendEventRequest,
+  type CreateDecisionRequest,
+  creationPayload,
+  type Receipt,
+} from '../loopgrid/wire.ts';
 import type { CoreLink } from './core-link.ts';
 import { OutageError, refusalIn } from './outage.ts';
 import type { BatchResult, EvidenceBatch } from './types.ts';
@@ -83,7 +94,10 @@ export class EvidenceWriter {
   private async flagRefusal(event: EvidenceEvent, refusal: string, coreDecisionId: string): Promise<Delivery> {
     const facts = factsOf(event);
     for (const carried of [facts, { event_type: event.type, sha256: commitmentOf(facts) }]) {
-      const incident = { ...event, ...incidentEvent('evidence_refused', `Core refused ${event.type} (${refusal})`, carried) };
+      const incident = {
+        ...event,
+        ...incidentEvent('evidence_refused', `Core refused ${event.type} (${refusal})`, carried),
+      };
       const key = `${this.keyOf(event)}:${commitmentOf([carried, event.at]).slice(0, 16)}`;
       const { receipt } = await this.append(coreDecisionId, incident, key);
       if (receipt) return { receipt, refusal };

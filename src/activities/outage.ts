@@ -27,7 +27,8 @@ export function refusalIn(error: unknown): string | undefined {
 
 export function asOutage(error: unknown): OutageError {
   if (error instanceof OutageError) return error;
-  if (error instanceof ReceiptError) return new OutageError('receipt', `Core's receipt does not verify: ${error.message}`);
+  if (error instanceof ReceiptError)
+    return new OutageError('receipt', `Core's receipt does not verify: ${error.message}`);
   if (!(error instanceof CoreError)) throw error;
   if (error.status === 429) return new OutageError('rate_limit', error.message, error.retryAfterMs);
   if (error.status === 401 || error.status === 403) return new OutageError('credentials', error.message);

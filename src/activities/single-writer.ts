@@ -110,7 +110,10 @@ export class SingleWriter {
     const args: [LeaseRequest] = [{ holder: this.holder, durationMs }];
     try {
       return await client.withDeadline(Date.now() + LEASE_MS - MARGIN_MS, () =>
-        client.workflow.executeUpdateWithStart<never, boolean, [LeaseRequest]>(LEASE_UPDATE, { args, startWorkflowOperation } as never),
+        client.workflow.executeUpdateWithStart<never, boolean, [LeaseRequest]>(LEASE_UPDATE, {
+          args,
+          startWorkflowOperation,
+        } as never),
       );
     } catch (error) {
       if ((error as { cause?: { type?: string } }).cause?.type === LEASE_HELD) return false;

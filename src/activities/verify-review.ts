@@ -5,7 +5,9 @@ function readPublicKey(encoded: string): KeyObject {
   try {
     return createPublicKey({ format: 'jwk', key: { kty: 'OKP', crv: 'Ed25519', x: encoded.trim() } });
   } catch {
-    throw new InvalidInputError('LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY must hold Ed25519 public keys in base64url, comma-separated');
+    throw new InvalidInputError(
+      'LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY must hold Ed25519 public keys in base64url, comma-separated',
+    );
   }
 }
 

@@ -10,7 +10,10 @@ export function actorIdOf({ actor }: EvidenceEvent): string {
 /** An appended event's payload. Core stamps the time of the write, so the time of acceptance travels here. */
 export function payloadOf({ type, actor, payload, at }: EvidenceEvent): object {
   // An outcome's fields are the application's own, so ours keep to one key.
-  return { ...payload, loopgrid_temporal: { accepted_at: at, observer: type === 'outcome_observed' ? actor.id : undefined } };
+  return {
+    ...payload,
+    loopgrid_temporal: { accepted_at: at, observer: type === 'outcome_observed' ? actor.id : undefined },
+  };
 }
 
 /** All that a proof-only workspace is shown of a verdict. Core must see this much to accept a review. */

@@ -32,3 +32,9 @@ export function workflowIdOf(decisionId: string): string {
 export function lateWorkflowIdOf(decisionId: string): string {
   return `decision-late/${decisionId}`;
 }
+
+/** A decision's history in the Temporal UI. */
+export function temporalUiLink(uiUrl: string, namespace: string, { id, runId }: { id: string; runId: string }): string {
+  const path = ['namespaces', namespace, 'workflows', workflowIdOf(id), runId, 'history'].map(encodeURIComponent);
+  return `${uiUrl.replace(/\/+$/, '')}/${path.join('/')}`;
+}

@@ -14,7 +14,7 @@ const LONGEST_DURATION = ms('10y');
 function readDuration(duration: Duration): number | undefined {
   // Text without a unit is ambiguous: "30" could be meant as seconds.
   const hasUnit = typeof duration === 'string' && /[a-z]$/i.test(duration.trim());
-  const value = hasUnit ? ms(duration.trim() as Parameters<typeof ms>[0] & string) : duration;
+  const value = hasUnit ? ms(duration.trim() as ms.StringValue) : duration;
   return typeof value === 'number' && value >= 0 && value <= LONGEST_DURATION ? Math.ceil(value) : undefined;
 }
 
@@ -102,6 +102,9 @@ export function parseMessage<Output>(schema: z.ZodType<Output>, message: unknown
 
 /** The Temporal UI reads summaries and details as Markdown. A code span is the one place where text stays text. */
 export function asMarkdownText(text: string, maxLength = 300): string {
-  const line = shorten(text, maxLength).replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, ' ').replaceAll('`', "'").trim();
+  const line = shorten(text, maxLength)
+    .replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, ' ')
+    .replaceAll('`', "'")
+    .trim();
   return line && `\`${line}\``;
 }

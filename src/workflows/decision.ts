@@ -1,4 +1,5 @@
 import { ApplicationFailure, defineQuery, setHandler, workflowInfo } from '@temporalio/workflow';
+import { InvalidInputError } from '../decision/errors.ts';
 import { Journal } from '../decision/journal.ts';
 import { openDecision } from '../decision/machine.ts';
 import type { DecisionStart } from '../decision/messages.ts';
@@ -40,7 +41,7 @@ function readStart(input: unknown): DecisionStart {
   try {
     start = parseStart(assertDecoded(input));
   } catch (error) {
-    throw invalidStart((error as Error).message);
+    throw error instanceof InvalidInputError ? invalidStart(error.message) : error;
   }
   // Under any other workflow id the same decision could exist twice, and grant twice.
   const expected = workflowIdOf(start.id);

@@ -19,7 +19,9 @@ export class Display {
     const lines = [
       `**State:** \`${state}\`${deadline ? ` until ${deadline}` : ''}`,
       verdict && `**Verdict:** \`${verdict.decision}\` ${asMarkdownText(verdict.reason ?? '')}`,
-      ...reviews.map((review) => `**${review.approved ? 'Approved' : 'Rejected'} by** ${asMarkdownText(review.reviewer)}`),
+      ...reviews.map(
+        (review) => `**${review.approved ? 'Approved' : 'Rejected'} by** ${asMarkdownText(review.reviewer)}`,
+      ),
       `**Evidence:** ${evidence.written} signed, ${evidence.pending} pending ${asMarkdownText(evidence.error ?? '')}`,
       incidents.length > 0 && `**Incidents:** ${incidents.length}, the latest \`${incidents.at(-1)?.code}\``,
       refusedCount > 0 && `**Refused signals:** ${refusedCount}; the \`status\` query says why`,

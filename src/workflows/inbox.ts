@@ -7,6 +7,7 @@ import {
   setHandler,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/types.ts';
+import { InvalidInputError } from '../decision/errors.ts';
 import { type GateAnswer, type GateRefusal, screenRequest } from '../decision/gate.ts';
 import type { Journal } from '../decision/journal.ts';
 import { authorize, receive } from '../decision/machine.ts';
@@ -60,12 +61,13 @@ export class Inbox {
 
   private take(name: string, args: unknown[]): void {
     try {
-      if (args.length > 1) throw new Error('a signal takes one JSON object');
+      if (args.length > 1) throw new InvalidInputError('a signal takes one JSON object');
       this.queue.push(parseSignal(name, assertDecoded(args[0])));
     } catch (error) {
+      if (!(error instanceof InvalidInputError)) throw error;
       const messageId = (args[0] as { messageId?: unknown } | null | undefined)?.messageId;
       this.journal.now = Date.now();
-      this.journal.refuse(name, typeof messageId === 'string' ? shorten(messageId, 128) : undefined, (error as Error).message);
+      this.journal.refuse(name, typeof messageId === 'string' ? shorten(messageId, 128) : undefined, error.message);
       return;
     }
     if (this.queue.length === 1) void CancellationScope.nonCancellable(() => this.drain());

@@ -70,7 +70,10 @@ export class Outbox {
     }
   }
 
-  private settle(events: EvidenceEvent[], { deliveries, outage, coreDecisionId, earlierCoreDecisionId }: BatchResult): void {
+  private settle(
+    events: EvidenceEvent[],
+    { deliveries, outage, coreDecisionId, earlierCoreDecisionId }: BatchResult,
+  ): void {
     const { journal } = this;
     const { record } = journal;
     const { evidence } = record;

@@ -85,8 +85,11 @@ export class Run {
     this.outbox.send();
     this.notices.send();
     this.display.index(record, this.outbox.isStuck);
-    if (deadline) this.alarm.ringBy(deadline, record.memory.escalateAt ? 'Escalate the review' : `Deadline: ${record.state}`);
+    if (deadline)
+      this.alarm.ringBy(deadline, record.memory.escalateAt ? 'Escalate the review' : `Deadline: ${record.state}`);
     if (now < this.stayUntil) this.alarm.ringBy(this.stayUntil, 'Stay open for more late facts');
-    return !isFinal(record.state) || now < this.stayUntil || this.outbox.isBusy || this.notices.isBusy || this.inbox.isBusy;
+    return (
+      !isFinal(record.state) || now < this.stayUntil || this.outbox.isBusy || this.notices.isBusy || this.inbox.isBusy
+    );
   }
 }

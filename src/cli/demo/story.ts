@@ -1,0 +1,78 @@
+import { randomInt } from 'node:crypto';
+import type { Decisions, Verdict } from '../../index.ts';
+
+export interface Refund {
+  order: number;
+  amount: number;
+}
+
+export interface Ticket {
+  title: string;
+  decisionId: string;
+  /** What happened, in order. */
+  steps: string[];
+  timesRun: number;
+}
+
+export const ABOUT = {
+  type: 'customer_refund',
+  agent: { id: 'support-agent', version: '1' },
+  authority: { acting_for: 'Example Store', scope: ['refund:create'], limit_usd: 100 },
+  model: { provider: 'scripted', name: 'support-script' },
+  context: { prompt_version: 'support-v1' },
+};
+
+export function refundPolicy({ amount }: Refund): Verdict {
+  const policy = { id: 'refund-policy', version: '1' };
+  if (amount > 1000) return { ...policy, decision: 'blocked', reason: 'Over 1,000 USD' };
+  if (amount > 100) return { ...policy, decision: 'human_approval_required', reason: 'Over 100 USD' };
+  return { ...policy, decision: 'auto_allowed', reason: 'Within 100 USD' };
+}
+
+/** Takes a scripted agent through one refund that is allowed, one that is held and approved, and one that is blocked. */
+export async function* runTickets(decisions: Decisions): AsyncGenerator<Ticket> {
+  const paid: number[] = [];
+  const refund = decisions.guard<Refund, { refunded: number }>(
+    {
+      ...ABOUT,
+      tool: 'refund.create',
+      policy: refundPolicy,
+      identity: ({ order }) => `order-${order}`,
+      summary: ({ order, amount }) => `Refund ${amount} USD for order ${order}`,
+    },
+    ({ order, amount }) => {
+      paid.push(order);
+      return { refunded: amount };
+    },
+  );
+
+  for (const amount of [25, 250, 5000]) {
+    // An order is refunded at most once, ever, so each run of the demo needs new ones.
+    const order = randomInt(1e8, 1e9);
+    const input = { order, amount };
+    const modelTurn = {
+      provider: 'scripted',
+      model: 'support-script',
+      request: `Refund order ${order}`,
+      response: input,
+    };
+    let result = await refund(input, { scope: `ticket-${order}`, modelTurn });
+    const decision = decisions.get(result.decisionId);
+    const steps = [`The agent asks: ${result.status}`];
+    if (result.status === 'pending') {
+      await decision.review({ reviewer: 'lead@example.com', approved: true, reason: 'Duplicate charge' });
+      result = await refund.resume(decision.id);
+      steps.push(`A scripted reviewer approves: ${result.status}`);
+    }
+    if (result.status === 'unavailable') throw new Error(result.reason);
+    if (result.status === 'executed')
+      await decision.recordOutcome({ status: 'succeeded' }, { observer: 'billing-webhook' });
+    steps.push(`The agent asks again: ${(await refund(input, { scope: `ticket-${order}` })).status}`);
+    yield {
+      title: `Refund ${amount} USD`,
+      decisionId: decision.id,
+      steps,
+      timesRun: paid.filter((id) => id === order).length,
+    };
+  }
+}

@@ -1,0 +1,83 @@
+#!/usr/bin/env node
+import { Command, CommanderError, InvalidArgumentError } from 'commander';
+import { fail } from './output.ts';
+
+/** Loads a command only when it is run, so that `--help` and `verify` start without Temporal. */
+function lazy<Name extends string>(load: () => Promise<Record<Name, (...args: never[]) => Promise<void>>>, name: Name) {
+  return async (...args: unknown[]): Promise<void> => (await load())[name](...(args as never[]));
+}
+
+function integerUpTo(most: number): (text: string) => number {
+  return (text) => {
+    if (!/^\s*\d+\s*$/.test(text) || Number(text) > most)
+      throw new InvalidArgumentError(`Expected a whole number up to ${most}.`);
+    return Number(text);
+  };
+}
+
+const port = integerUpTo(65535);
+
+const program = new Command('loopgrid-temporal')
+  .description("Runs an AI agent's actions only when allowed, at most once, with approval and signed evidence.")
+  .showHelpAfterError('Add --help for the usage.')
+  .exitOverride();
+
+function command(usage: string, description: string): Command {
+  return program.command(usage).description(description).option('--json', 'print JSON');
+}
+
+command('dev', 'run Temporal with its UI, the ledger and a worker on this machine')
+  .option('--data <dir>', 'where all state is kept', '.loopgrid/data')
+  .option('--port <n>', "the server's port; 0 picks free ports for everything", port)
+  .action(lazy(() => import('./commands/dev.ts'), 'dev'));
+
+command('demo', 'take a scripted support agent through three refunds')
+  .option('--data <dir>', 'where all state is kept', '.loopgrid/demo')
+  .option('--port <n>', "the server's port; 0 picks free ports for everything", port)
+  .action(lazy(() => import('./commands/demo.ts'), 'demo'));
+
+command('worker', 'run decisions and write their evidence').action(
+  lazy(() => import('./commands/worker.ts'), 'worker'),
+);
+
+command('ledger', 'run the embedded ledger alone, on loopback')
+  .option('--data <dir>', 'where the ledger and its signing key are kept', '.loopgrid/ledger')
+  .option('--port <n>', '0 picks a free one', port, 8000)
+  .option('--privacy-mode <mode>', 'full, redacted or proof_only', 'full')
+  .action(lazy(() => import('./commands/ledger.ts'), 'ledger'));
+
+command('start <file>', 'start a decision from a JSON file, or - for standard input')
+  .option('--id <id>', "the decision's id, in place of the file's")
+  .action(lazy(() => import('./commands/start.ts'), 'start'));
+
+command('review <id>', 'approve or reject a decision, as asserted by you')
+  .option('--approve', 'let the action run')
+  .option('--reject', 'refuse it for good')
+  .option('--edit <json>', 'reject, and suggest this input instead')
+  .requiredOption('--reviewer <name>', 'who reviewed')
+  .option('--reason <text>', 'why')
+  .action(lazy(() => import('./commands/messages.ts'), 'review'));
+
+command('outcome <id>', 'record what came of an action')
+  .requiredOption('--status <status>', 'such as succeeded or failed')
+  .requiredOption('--observer <name>', 'who or what saw it')
+  .option('--details <json>', 'more fields for the outcome')
+  .action(lazy(() => import('./commands/messages.ts'), 'outcome'));
+
+command('status <id>', 'show where a decision stands')
+  .option('--wait [duration]', 'first wait until its evidence is in the ledger (30s)')
+  .action(lazy(() => import('./commands/status.ts'), 'status'));
+
+command('list', 'list decisions, open ones first')
+  .option('--state <state>', 'such as awaiting_review')
+  .option('--tool <tool>', 'only those of this tool')
+  .option('--attention [kind]', 'only those that need attention: failed, uncertain, incident or stuck')
+  .option('--limit <n>', 'the most to show', integerUpTo(1_000_000), 50)
+  .action(lazy(() => import('./commands/list.ts'), 'list'));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+  else fail(error, process.argv.includes('--json'));
+}

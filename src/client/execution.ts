@@ -1,0 +1,123 @@
+import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { GateRefusal } from '../decision/gate.ts';
+import { type Duration, toMilliseconds } from '../decision/values.ts';
+import { canonicalJson } from '../loopgrid/canonical.ts';
+import { asJson, Digest } from './content.ts';
+import { UnavailableError } from './errors.ts';
+import type { ToolReturn } from './reports.ts';
+
+export interface ToolContext {
+  /** Store it with the provider, so that a webhook can find the decision. */
+  decisionId: string;
+  /** The same for a decision and its retries. Pass it to the provider. */
+  idempotencyKey: string;
+  signal?: AbortSignal;
+}
+
+export type Tool<Input, Output> = (input: Input, context: ToolContext) => Output | Promise<Output>;
+
+export interface WaitOptions {
+  /** How long to wait for a review before answering `pending`. @default 0 */
+  wait?: Duration;
+  /** Once it aborts, the tool does not start and the call rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+interface Answer {
+  decisionId: string;
+  /** Present if a reviewer's edit was followed: the decision that was edited, and the input that replaced its own. */
+  edit?: { of: string; input: unknown };
+}
+
+export type Withheld = GateRefusal & Answer;
+export type Result<Output> = ({ status: 'executed'; output: Output } & Answer) | Withheld;
+
+/** The one permission to run. Whoever holds it must report the return, or the decision becomes `uncertain`. */
+export interface Grant<Input> extends Answer {
+  status: 'granted';
+  input: Input;
+  idempotencyKey: string;
+  /** The name under which the call is recorded. */
+  call: string;
+  /** Never throws. */
+  report(result: Pick<ToolReturn, 'output' | 'error'>): Promise<void>;
+}
+
+class AbortedBeforeStart extends Error {}
+class StreamCut extends Error {}
+
+/** Turns an outage into the answer that a caller of a guarded tool expects. */
+export async function orUnavailable<T>(decisionId: string, work: () => Promise<T>): Promise<T | Withheld> {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof UnavailableError) return { status: 'unavailable', reason: error.message, decisionId };
+    throw error;
+  }
+}
+
+/** Asks until the answer is no longer `pending` or the time is up. A waiting update would fill the history. */
+export async function whilePending<T extends { status: string }>(
+  { wait = 0, signal }: WaitOptions,
+  ask: () => Promise<T>,
+): Promise<T> {
+  const until = Date.now() + toMilliseconds(wait);
+  for (let pause = 50; ; pause = Math.min(pause * 1.5, 2000)) {
+    signal?.throwIfAborted();
+    const answer = await ask();
+    if (answer.status !== 'pending' || Date.now() >= until) return answer;
+    await sleep(Math.min(pause, until - Date.now()), undefined, { signal }).catch(() => {});
+  }
+}
+
+/** Runs the tool if the answer is a grant, and reports how that went. */
+export async function execute<Input, Output>(
+  answer: Grant<Input> | Withheld,
+  tool: Tool<Input, Output>,
+  signal?: AbortSignal,
+): Promise<Result<Output>> {
+  if (answer.status !== 'granted') return answer;
+  const { input, decisionId, idempotencyKey, edit, report } = answer;
+  if (signal?.aborted) {
+    await report({ error: new AbortedBeforeStart() });
+    throw signal.reason;
+  }
+  let output: Output;
+  try {
+    output = await tool(input, { decisionId, idempotencyKey, ...(signal && { signal }) });
+  } catch (error) {
+    await report({ error: error || new Error() });
+    throw error;
+  }
+  if (isAsyncGenerator(output)) output = reportAtEnd(output, report) as Output;
+  else await report({ output });
+  return { status: 'executed', output, decisionId, ...(edit && { edit }) };
+}
+
+export function isAsyncGenerator(value: unknown): value is AsyncGenerator {
+  return Object.prototype.toString.call(value) === '[object AsyncGenerator]';
+}
+
+/** Passes every chunk on, and commits to the list of them. A stream that is not read to its end has not completed. */
+export async function* reportAtEnd<Chunk>(
+  chunks: AsyncIterable<Chunk>,
+  report: Grant<unknown>['report'],
+): AsyncGenerator<Chunk> {
+  const hash = createHash('sha256').update('[');
+  let separator = '';
+  let error: unknown = new StreamCut();
+  try {
+    for await (const chunk of chunks) {
+      hash.update(separator + canonicalJson(asJson(chunk)));
+      separator = ',';
+      yield chunk;
+    }
+    error = undefined;
+  } catch (thrown) {
+    error = thrown || new Error();
+    throw thrown;
+  } finally {
+    await report({ output: new Digest(hash.update(']').digest('hex')), error });
+  }
+}

@@ -1,0 +1,54 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { FLUSH_SIGNAL, workflowIdOf } from '../decision/names.ts';
+import { type DecisionRecord, isFinal } from '../decision/record.ts';
+import { EvidenceError } from './errors.ts';
+import { unlessMissing } from './records.ts';
+import type { Session } from './session.ts';
+
+/** A decision holds its first write back no longer than this, give or take the clocks. */
+const GATHERING_MS = 5000;
+
+/** Waits until none of a decision's evidence is pending. `known` is a record that was read earlier. */
+export async function awaitEvidence(
+  session: Session,
+  id: string,
+  deadline: number,
+  known?: DecisionRecord,
+): Promise<DecisionRecord> {
+  const { link, records } = session;
+  let hasAskedToWrite = false;
+  let record = known && isFinal(known.state) ? known : undefined;
+  for (let pause = 10; ; pause = Math.min(pause * 1.5, 1000)) {
+    const isClosing = record && isFinal(record.state) && record.memory.lateRuns.length === 0;
+    const closed = isClosing ? await records.whenClosed(id, deadline).catch(() => undefined) : undefined;
+    record = closed ?? (await records.get(id));
+    const { pending, waiting, written, error } = record.evidence;
+    if (pending === 0) return record;
+    if (Date.now() >= deadline) {
+      const cause =
+        error ?? (waiting === pending ? 'an outcome is waiting for the tool to return' : 'Core has not answered yet');
+      throw new EvidenceError(
+        `${pending} events of decision ${JSON.stringify(id)} are safe in Temporal but not in Core: ${cause}`,
+      );
+    }
+    if (isFinal(record.state) && !isClosing && record.memory.lateRuns.length === 0) continue;
+    if (!hasAskedToWrite && written === 0 && !error && Date.now() - Date.parse(record.startedAt) < GATHERING_MS) {
+      hasAskedToWrite = true;
+      const handle = link.client.workflow.getHandle(workflowIdOf(record.id));
+      await link.call(() => unlessMissing(handle.signal(FLUSH_SIGNAL)));
+    }
+    await sleep(Math.min(pause, Math.max(0, deadline - Date.now())));
+  }
+}
+
+/** What went wrong for good with a decision's evidence, as far as this client can tell. */
+export function faultsOf({ messenger }: Session, { evidence, incidents, refused }: DecisionRecord): string[] {
+  const reports = refused.filter(
+    ({ message, messageId }) => /^(tool|model)_/.test(message) && messageId?.startsWith(messenger.prefix),
+  );
+  return [
+    ...reports.map(({ message, reason }) => `${message} was refused: ${reason}`),
+    ...incidents.filter(({ code }) => code === 'evidence_refused').map(({ reason }) => reason),
+    ...(evidence.stranded ? [`${evidence.stranded} events are stranded in a terminated workflow`] : []),
+  ];
+}

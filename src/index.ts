@@ -1,0 +1,66 @@
+import { DecisionClient } from './client/client.ts';
+import { UnavailableError } from './client/errors.ts';
+import type { Tool } from './client/execution.ts';
+import type { ConnectOptions } from './client/link.ts';
+import { openSession } from './client/session.ts';
+import { Guard } from './hooks/guard.ts';
+import type { GuardOptions } from './hooks/guard-options.ts';
+import { type Guarded, guarded } from './hooks/guarded.ts';
+
+export type { ProposedAction, StartOptions } from './client/client.ts';
+export { Digest } from './client/content.ts';
+export type { Decision, ExportOptions, FlushOptions, ReviewOptions } from './client/decision.ts';
+export { EvidenceError, RefusedError, UnavailableError, UnknownDecisionError } from './client/errors.ts';
+export type { Grant, Result, Tool, ToolContext, WaitOptions, Withheld } from './client/execution.ts';
+export type { DecisionRow, ListFilter } from './client/list.ts';
+export type { ModelTurn, ToolRequest, ToolReturn } from './client/reports.ts';
+export { InvalidInputError, LimitError } from './decision/errors.ts';
+export type { TimelineEntry } from './decision/evidence.ts';
+export { LIMITS } from './decision/limits.ts';
+export type { About } from './decision/messages.ts';
+export type { DecisionStatus, Incident, Review, State } from './decision/record.ts';
+export type { Duration } from './decision/values.ts';
+export {
+  type Policy,
+  type PolicyContext,
+  PolicyUnavailableError,
+  type ReviewRule,
+  type Verdict,
+} from './decision/verdict.ts';
+export type { CallOptions, ResumeOptions } from './hooks/guard-options.ts';
+export type { Runner, RunnerOptions } from './hooks/run-approved.ts';
+export { SecretMismatchError } from './namespace/secret.ts';
+export type { ConnectOptions, Guarded, GuardOptions };
+
+/** How long `connect` waits to learn whether its secret is the namespace's. */
+const FIRST_CONTACT_MS = 1500;
+
+export class Decisions extends DecisionClient {
+  /**
+   * Makes each distinct call of a function a decision, so that it runs only when allowed, and at most once.
+   *
+   * @example
+   * const guardedRefund = decisions.guard({ ...about, tool: 'refund.create', policy }, refund);
+   * const result = await guardedRefund({ order: 1043, amount: 250 }, { scope: 'ticket-77' });
+   */
+  guard<Input, Output>(options: GuardOptions<Input>, tool: Tool<Input, Output>): Guarded<Input, Output> {
+    return guarded(new Guard(this.session, options), tool);
+  }
+}
+
+/**
+ * Connects with the settings of the environment, or of a `dev` that runs in this folder, unless others are given.
+ * It throws for a wrong secret, but not for an outage: an agent still starts, and its guarded calls are `unavailable`.
+ */
+export async function connect(options: ConnectOptions = {}): Promise<Decisions> {
+  const session = openSession(options);
+  try {
+    await session.link.call(async () => {}, Date.now() + FIRST_CONTACT_MS);
+  } catch (error) {
+    if (!(error instanceof UnavailableError)) {
+      await session.link.close();
+      throw error;
+    }
+  }
+  return new Decisions(session);
+}

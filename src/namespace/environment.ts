@@ -1,0 +1,69 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { loadClientConnectConfig } from '@temporalio/envconfig';
+import { DEFAULT_TASK_QUEUE } from '../decision/names.ts';
+
+export type Environment = Record<string, string | undefined>;
+
+/** Where `dev` leaves its settings for other processes in the same folder. */
+export const DEV_FILE = join('.loopgrid', 'dev.json');
+
+export interface DevFile {
+  pid: number;
+  env: Record<string, string>;
+}
+
+export function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}
+
+export function runningDev(file = DEV_FILE): DevFile | undefined {
+  const dev: DevFile | undefined = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : undefined;
+  return dev && isAlive(dev.pid) ? dev : undefined;
+}
+
+/** The process's settings, completed by those of a `dev` in this folder unless they point at another Temporal. */
+export function loadEnvironment(): Environment {
+  const given = Object.entries(process.env).map(([name, value]) => [name, value?.trim()]);
+  const env: Environment = Object.fromEntries(given.filter(([, value]) => value));
+  const dev = runningDev()?.env;
+  const isElsewhere = env.TEMPORAL_PROFILE || (env.TEMPORAL_ADDRESS && env.TEMPORAL_ADDRESS !== dev?.TEMPORAL_ADDRESS);
+  return isElsewhere ? env : { ...dev, ...env };
+}
+
+export interface TemporalOptions {
+  /** Settings by their environment names, in place of the process's own. */
+  env?: Environment;
+  /** @default TEMPORAL_ADDRESS, or 'localhost:7233' */
+  address?: string;
+  /** @default TEMPORAL_NAMESPACE, or 'default' */
+  namespace?: string;
+  /** @default LOOPGRID_TEMPORAL_TASK_QUEUE, or 'loopgrid' */
+  taskQueue?: string;
+  /** @default LOOPGRID_TEMPORAL_SECRET */
+  secret?: string;
+}
+
+export interface TemporalSettings {
+  env: Environment;
+  connection: ReturnType<typeof loadClientConnectConfig>['connectionOptions'] & { address: string };
+  namespace: string;
+  taskQueue: string;
+  secret?: string;
+}
+
+export function temporalSettings(options: TemporalOptions): TemporalSettings {
+  const env = options.env ?? loadEnvironment();
+  const { connectionOptions, namespace } = loadClientConnectConfig({ overrideEnvVars: env as Record<string, string> });
+  return {
+    env,
+    connection: { ...connectionOptions, address: options.address ?? connectionOptions.address ?? 'localhost:7233' },
+    namespace: options.namespace ?? namespace ?? 'default',
+    taskQueue: options.taskQueue ?? env.LOOPGRID_TEMPORAL_TASK_QUEUE ?? DEFAULT_TASK_QUEUE,
+    secret: (options.secret ?? env.LOOPGRID_TEMPORAL_SECRET)?.trim(),
+  };
+}

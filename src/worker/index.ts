@@ -1,0 +1,94 @@
+import { Client } from '@temporalio/client';
+import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { type ActivityOptions, createActivities } from '../activities/index.ts';
+import type { Activities } from '../activities/types.ts';
+import { InvalidInputError } from '../decision/errors.ts';
+import { coreSettingsIn } from '../loopgrid/settings.ts';
+import { ensureAttributes } from '../namespace/attributes.ts';
+import { type TemporalOptions, temporalSettings } from '../namespace/environment.ts';
+import { checkedSecret, pinSecret } from '../namespace/secret.ts';
+import { builtFile, WORKFLOW_BUNDLE } from './built-files.ts';
+
+export interface DecisionWorkerOptions extends TemporalOptions, Partial<ActivityOptions> {
+  /** A connection that the caller made and will close. */
+  connection?: NativeConnection;
+  /** Passed on to `Worker.create`. */
+  tuning?: Partial<WorkerOptions>;
+}
+
+export interface PreparedWorker {
+  connection: NativeConnection;
+  namespace: string;
+  taskQueue: string;
+  activities: Activities;
+  /** Lets a decision refuse a payload that is not JSON. Other workflows see Temporal's default converter. */
+  dataConverter: { payloadConverterPath: string };
+  /** Call before the worker stops, so that another can write to a Core on SQLite without waiting. */
+  release(): Promise<void>;
+}
+
+/**
+ * Readies the namespace, and gives what a worker of your own needs to run decisions.
+ *
+ * @example
+ * const { activities, release, ...options } = await prepareWorker({ taskQueue: 'app' });
+ * await Worker.create({ ...options, workflowsPath, activities: { ...activities, ...mine } });
+ */
+export async function prepareWorker(options: DecisionWorkerOptions = {}): Promise<PreparedWorker> {
+  const { env, namespace, taskQueue, secret, ...settings } = temporalSettings(options);
+  const core = options.core ?? coreSettingsIn(env);
+  if (!core) {
+    throw new InvalidInputError(
+      'LOOPGRID_BASE_URL is not set. Set it to your LoopGrid Core, or run `loopgrid-temporal dev`.',
+    );
+  }
+  const { activities, release } = createActivities({
+    core,
+    reviewPublicKeys: options.reviewPublicKeys ?? env.LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY?.split(','),
+    notify: options.notify,
+  });
+  const connection = options.connection ?? (await NativeConnection.connect(settings.connection));
+  try {
+    const client = new Client({ connection, namespace });
+    // A worker opens nothing that is sealed, so it may run without the secret.
+    if (secret) await pinSecret(client, checkedSecret(secret));
+    await ensureAttributes(client);
+  } catch (error) {
+    if (!options.connection) await connection.close();
+    throw error;
+  }
+  const dataConverter = { payloadConverterPath: builtFile('workflows/payload-converter.js') };
+  return { connection, namespace, taskQueue, activities, dataConverter, release };
+}
+
+export interface DecisionWorker {
+  worker: Worker;
+  /** Settles when the worker has stopped, and rejects if it failed. */
+  stopped: Promise<void>;
+  /** Lets running writes end, then stops. */
+  stop(): Promise<void>;
+}
+
+/** Starts a worker that runs decisions and nothing else. */
+export async function startWorker(options: DecisionWorkerOptions = {}): Promise<DecisionWorker> {
+  const { release, dataConverter: _inTheBundle, ...prepared } = await prepareWorker(options);
+  const worker = await Worker.create({
+    ...prepared,
+    workflowBundle: { codePath: WORKFLOW_BUNDLE },
+    maxCachedWorkflows: 500,
+    // Well under the gate's timeout, so that a call outlives the death of the worker that last had its decision.
+    stickyQueueScheduleToStartTimeout: '2 seconds',
+    shutdownGraceTime: '2 seconds',
+    ...options.tuning,
+  });
+  const stopped = worker.run().finally(() => (options.connection ? undefined : prepared.connection.close()));
+  return {
+    worker,
+    stopped,
+    async stop() {
+      await release();
+      if (worker.getState() === 'RUNNING') worker.shutdown();
+      await stopped;
+    },
+  };
+}
