@@ -75,6 +75,12 @@ command('list', 'list decisions, open ones first')
   .option('--limit <n>', 'the most to show', integerUpTo(1_000_000), 50)
   .action(lazy(() => import('./commands/list.ts'), 'list'));
 
+command('verify <file>', "check a decision's evidence bundle, offline")
+  .option('--expected-key-id <id>', 'the id of the key that must have signed it')
+  .option('--trusted-public-key <pem>', 'a file with the public key that must have signed it')
+  .option('--tsa-ca-file <pem>', 'a file with the certificate authorities that a timestamp must lead to')
+  .action(lazy(() => import('./commands/verify.ts'), 'verify'));
+
 try {
   await program.parseAsync();
 } catch (error) {

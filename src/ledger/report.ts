@@ -1,7 +1,7 @@
 import { html } from 'hono/html';
 import { canonicalJson } from '../loopgrid/canonical.ts';
 import type { OpenedEvent } from '../loopgrid/summary.ts';
-import { describeEvent } from '../loopgrid/timeline.ts';
+import { describeEvent, readableTime } from '../loopgrid/timeline.ts';
 import type { DecisionSummary, Verification } from '../loopgrid/wire.ts';
 
 export const HOW_TO_VERIFY = `This is the evidence for one decision, in LoopGrid's bundle format.
@@ -17,7 +17,7 @@ Get KEY_ID from whoever runs the ledger, not from this bundle: anyone can sign a
 export function reportOf(summary: DecisionSummary, events: OpenedEvent[], verification: Verification): string {
   const rows = events.map(
     (event) => html`<li>
-<time>${event.occurred_at.slice(0, 19).replace('T', ' ')} UTC</time>
+<time>${readableTime(event.occurred_at)}</time>
 <p><bdi>${describeEvent(event)}</bdi></p>
 <details><summary>${event.event_type}, ${event.event_id}</summary>
 <pre>${canonicalJson(event.disclosed ?? event.payload)}</pre></details>

@@ -13,8 +13,9 @@ export class ExactNumber {
     return this.#canonical;
   }
 
-  toJSON(): number {
-    return Number(this.#canonical);
+  /** `JSON.stringify` would round a long integer, so it gets the digits as text. */
+  toJSON(): number | string {
+    return /[.e]/.test(this.#canonical) ? Number(this.#canonical) : this.#canonical;
   }
 }
 

@@ -28,7 +28,7 @@ export function describeEvent(event: OpenedEvent): string {
       return saying(`${who} proposed an action`, action.summary, action.tool, payload.decision_type);
     }
     case 'model_completed':
-      return 'The model answered';
+      return saying('A call to the model ended', payload.status);
     case 'policy_evaluated': {
       const verdict = textOf(payload.decision);
       const did = verdict ? (VERDICTS.get(verdict) ?? `answered "${verdict}"`) : 'gave a verdict that is not shown';
@@ -41,8 +41,9 @@ export function describeEvent(event: OpenedEvent): string {
     case 'tool_requested':
       return `A call to ${tool} was requested`;
     case 'tool_executed':
+      return saying(`The call to ${tool} ended`, payload.status);
     case 'tool_result':
-      return saying(`The call to ${tool} was reported on`, payload.status);
+      return saying(`A result was recorded for ${tool}`, payload.status);
     case 'outcome_observed':
       return saying(`${who} reported the outcome`, payload.status, within('outcome').status);
     case 'incident_flagged':
@@ -52,4 +53,12 @@ export function describeEvent(event: OpenedEvent): string {
     default:
       return `${who} recorded ${type.replaceAll('_', ' ')}`;
   }
+}
+
+/** An ISO time to the second. Its zone is kept as it was signed. */
+export function readableTime(time: string): string {
+  return time
+    .replace('T', ' ')
+    .replace(/\.\d+/, '')
+    .replace(/(Z|\+00:00)$/, ' UTC');
 }

@@ -28,3 +28,7 @@ test('beside an exact number, __proto__ is an ordinary key and the last duplicat
 test('a number that overflows is refused', () => {
   expect(() => parseJson('[1e999]')).toThrow('too large');
 });
+
+test('JSON.stringify loses no digits of what was parsed', () => {
+  expect(JSON.stringify(parseJson('[1.0,9007199254740993]'))).toBe('[1,"9007199254740993"]');
+});

@@ -25,7 +25,7 @@ test('a sound bundle gives its events, their payloads and a timeline', async () 
     'Policy refund-policy asked for a review by a person',
     'lead@example.com approved: Duplicate charge',
     'A call to refund.create was requested',
-    'The call to refund.create was reported on: completed',
+    'The call to refund.create ended: completed',
     'refunds reported the outcome: succeeded',
   ]);
 });
