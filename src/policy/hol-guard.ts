@@ -11,6 +11,7 @@ import { askGuard } from './hol-guard-process.ts';
 import { HolGuardError, type HolGuardFields, holGuardVerdict } from './hol-guard-verdict.ts';
 
 export { HolGuardError, type HolGuardErrorCode } from './hol-guard-verdict.ts';
+export { strictest } from './strictest.ts';
 
 export interface HolGuardCall {
   tool: string;

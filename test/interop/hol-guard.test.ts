@@ -2,8 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
-import { holGuard } from '../../src/policy/hol-guard.ts';
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { holGuard, strictest } from '../../src/policy/hol-guard.ts';
+import { about, allow, approval, unique, useStack } from '../support/stack.ts';
 import { pythonEnv } from './python.ts';
 
 const VERSION = '3.57.0';
@@ -105,4 +106,60 @@ test('a run that is stopped halfway leaves nothing behind', async () => {
   expect(code ?? decision).toMatch(/^(aborted|auto_allowed)$/);
   await policy.close();
   expect(readdirSync(scratch)).toEqual([]);
+});
+
+describe('as the policy of a guarded tool', () => {
+  // Temporal would otherwise inherit the folders that must stay empty.
+  beforeAll(() => void vi.unstubAllEnvs());
+  const stack = useStack();
+
+  function guardShell(line, policy = open()) {
+    vi.stubEnv('HOME', home);
+    const tool = vi.fn(() => 'done');
+    const shell = stack.decisions.guard({ ...about, tool: 'shell', policy, outcome: 'none' }, tool);
+    const scope = unique();
+    return { tool, call: () => shell({ command: line }, { scope }) };
+  }
+
+  test('an allowed call runs once', async () => {
+    const { tool, call } = guardShell('pwd');
+    expect((await call()).status).toBe('executed');
+    expect((await call()).status).toBe('spent');
+    expect(tool).toHaveBeenCalledOnce();
+  });
+
+  test('a refused call never runs, cannot be approved, and leaves its code but no input in the ledger', async () => {
+    const { tool, call } = guardShell(
+      'rm -rf / CANARY',
+      strictest(() => allow, open()),
+    );
+    const { status, decisionId } = await call();
+    expect(status).toBe('denied');
+    await expect(stack.decisions.get(decisionId).review(approval)).rejects.toThrow('blocked');
+    expect((await call()).status).toBe('denied');
+    expect(tool).not.toHaveBeenCalled();
+    const evidence = JSON.stringify(await stack.ledgerView(decisionId));
+    expect(evidence).toContain('native_destructive_command');
+    expect(evidence).not.toContain('CANARY');
+  });
+
+  test('a held call runs once after approval', async () => {
+    const { tool, call } = guardShell('rm -rf ./build');
+    const { status, decisionId } = await call();
+    expect(status).toBe('pending');
+    expect(tool).not.toHaveBeenCalled();
+    await stack.decisions.get(decisionId).review(approval);
+    expect((await call()).status).toBe('executed');
+    expect((await call()).status).toBe('spent');
+    expect(tool).toHaveBeenCalledOnce();
+  });
+
+  test('a call that found no Guard can be tried again', async () => {
+    const late = join(root, 'installed-later');
+    const { tool, call } = guardShell('pwd', open({ command: late }));
+    expect(await call()).toMatchObject({ status: 'unavailable', reason: expect.stringContaining('install hol-guard') });
+    expect(tool).not.toHaveBeenCalled();
+    symlinkSync(command, late);
+    expect((await call()).status).toBe('executed');
+  });
 });
