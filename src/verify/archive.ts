@@ -1,15 +1,12 @@
-import { open } from 'node:fs/promises';
-import { createRequire } from 'node:module';
-import type { Readable } from 'node:stream';
-import type { Entry, ZipFile } from 'yauzl';
+import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
+import type { Entry } from 'yauzl';
 import { FILES } from '../loopgrid/bundle-format.ts';
 import { isJsonObject, parseJson } from '../loopgrid/canonical.ts';
 import type { Payload } from '../loopgrid/wire.ts';
 import { Fatal } from './findings.ts';
+import { type Source, Zip } from './zip.ts';
 
-// Importing a CommonJS package makes Node scan its source first, which would take a tenth of a small bundle's time.
-const yauzl = createRequire(import.meta.url)('yauzl') as typeof import('yauzl');
-
+const ARCHIVE = 'the archive';
 const MIB = 2 ** 20;
 export const LIMITS = {
   archiveBytes: 4096 * MIB,
@@ -27,7 +24,8 @@ function assertWithin(limit: number, size: number, where: string): void {
 
 function unreadable(where: string, error: unknown): Fatal {
   if (error instanceof Fatal) return error;
-  return new Fatal('archive', where, `it is not a zip file, or is cut short or damaged (${(error as Error).message})`);
+  const problem = where === ARCHIVE ? 'is not a zip file, or is cut short or damaged' : 'cannot be unpacked';
+  return new Fatal('archive', where, `it ${problem} (${(error as Error).message})`);
 }
 
 /** Hashing recurses, so depth is limited. */
@@ -50,50 +48,59 @@ export function parseObject(text: string, where: string): Payload {
   return value;
 }
 
+function memorySource({ buffer, byteOffset, length: size }: Uint8Array): Source {
+  const bytes = Buffer.from(buffer, byteOffset, size);
+  return { size, read: (position, length) => bytes.subarray(position, position + length) };
+}
+
+function fileSource(descriptor: number): Source {
+  const stats = fstatSync(descriptor);
+  if (!stats.isFile()) throw new Fatal('archive', ARCHIVE, 'it is not a file; give the zip itself');
+  function read(position: number, length: number): Buffer {
+    const bytes = Buffer.allocUnsafe(length);
+    return bytes.subarray(0, position < stats.size ? readSync(descriptor, bytes, 0, length, position) : 0);
+  }
+  return { size: stats.size, read };
+}
+
 /** A bundle's files: the witnesses as a stream, and the rest in memory. Nothing is written to disk. */
 export class Archive {
   readonly files = new Map<string, Buffer>();
-  readonly #zip: ZipFile;
+  readonly #zip: Zip;
   #witnesses?: Entry;
 
-  private constructor(zip: ZipFile) {
+  private constructor(zip: Zip) {
     this.#zip = zip;
   }
 
   /** Lends the archive to `use`. A path that cannot be read throws the system's error, and bad content a `Fatal`. */
   static async open<T>(source: string | Uint8Array, use: (archive: Archive) => Promise<T>): Promise<T> {
-    if (typeof source !== 'string') {
-      assertWithin(LIMITS.archiveBytes, source.length, 'the archive');
-      const bytes = Buffer.from(source.buffer, source.byteOffset, source.length);
-      return use(await Archive.#load(yauzl.fromBufferPromise(bytes)));
-    }
-    const file = await open(source);
+    if (typeof source !== 'string') return use(await Archive.#load(memorySource(source)));
+    const descriptor = openSync(source, 'r');
     try {
-      const stats = await file.stat();
-      if (!stats.isFile()) throw new Fatal('archive', 'the archive', 'it is not a file; give the zip itself');
-      assertWithin(LIMITS.archiveBytes, stats.size, 'the archive');
-      return await use(await Archive.#load(yauzl.fromFdPromise(file.fd)));
+      return await use(await Archive.#load(fileSource(descriptor)));
     } finally {
-      await file.close();
+      closeSync(descriptor);
     }
   }
 
-  static async #load(opening: Promise<ZipFile>): Promise<Archive> {
+  static async #load(source: Source): Promise<Archive> {
+    assertWithin(LIMITS.archiveBytes, source.size, ARCHIVE);
     try {
-      const archive = new Archive(await opening);
+      const archive = new Archive(await Zip.open(source));
       await archive.#readSmallFiles();
       return archive;
     } catch (error) {
-      throw unreadable('the archive', error);
+      throw unreadable(ARCHIVE, error);
     }
   }
 
   async #readSmallFiles(): Promise<void> {
-    if (this.#zip.entryCount > LIMITS.entries) {
-      throw new Fatal('too_large', 'the archive', `it holds more than the limit of ${LIMITS.entries} files`);
+    if (this.#zip.directory.entryCount > LIMITS.entries) {
+      throw new Fatal('too_large', ARCHIVE, `it holds more than the limit of ${LIMITS.entries} files`);
     }
     const entries = new Map<string, Entry>();
-    for await (const entry of this.#zip.eachEntry()) {
+    for await (const entry of this.#zip.directory.eachEntry()) {
       if (entries.has(entry.fileName)) throw new Fatal('archive', entry.fileName, 'the archive holds it twice');
       const isFolder = entry.fileName.endsWith('/') && entry.uncompressedSize === 0;
       if (!isFolder) entries.set(entry.fileName, entry);
@@ -101,22 +108,14 @@ export class Archive {
     this.#witnesses = entries.get(FILES.chain_witnesses);
     entries.delete(FILES.chain_witnesses);
 
-    // The zip library stops an entry that unpacks to more than it declares.
     assertWithin(LIMITS.witnessBytes, this.witnessBytes, FILES.chain_witnesses);
-    const otherBytes = [...entries.values()].reduce((sum, entry) => sum + entry.uncompressedSize, 0);
+    const otherBytes = [...entries.values()].reduce(
+      (sum, entry) => sum + Math.max(entry.uncompressedSize, entry.compressedSize),
+      0,
+    );
     assertWithin(LIMITS.otherBytes, otherBytes, 'the archive, unpacked and without its witnesses');
     for (const [name, entry] of entries) {
-      const chunks: Buffer[] = [];
-      for await (const chunk of this.#chunksOf(entry)) chunks.push(chunk);
-      this.files.set(name, Buffer.concat(chunks));
-    }
-  }
-
-  async *#chunksOf(entry: Entry): AsyncGenerator<Buffer> {
-    try {
-      yield* (await this.#zip.openReadStreamPromise(entry)) as Readable;
-    } catch (error) {
-      throw new Fatal('archive', entry.fileName, `it cannot be unpacked (${(error as Error).message})`);
+      this.files.set(name, await this.#zip.whole(entry).catch((error) => Promise.reject(unreadable(name, error))));
     }
   }
 
@@ -128,8 +127,12 @@ export class Archive {
     return this.#witnesses?.uncompressedSize ?? 0;
   }
 
-  witnessChunks(): AsyncGenerator<Buffer> {
-    return this.#chunksOf(present(this.#witnesses, FILES.chain_witnesses));
+  async *witnessChunks(): AsyncGenerator<Buffer> {
+    try {
+      yield* this.#zip.chunks(present(this.#witnesses, FILES.chain_witnesses));
+    } catch (error) {
+      throw unreadable(FILES.chain_witnesses, error);
+    }
   }
 
   bytes(name: string): Buffer {
