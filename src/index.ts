@@ -64,3 +64,4 @@ export async function connect(options: ConnectOptions = {}): Promise<Decisions> 
   }
   return new Decisions(session);
 }
+export { strictest } from './policy/strictest.ts';
