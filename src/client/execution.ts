@@ -99,7 +99,10 @@ export function isAsyncGenerator(value: unknown): value is AsyncGenerator {
   return Object.prototype.toString.call(value) === '[object AsyncGenerator]';
 }
 
-/** Passes every chunk on, and commits to the list of them. A stream that is not read to its end has not completed. */
+/**
+ * Passes every chunk on, and commits to the list of them, with the generator's return value last if it has one.
+ * A stream that is not read to its end has not completed.
+ */
 export async function* reportAtEnd<Chunk>(
   chunks: AsyncIterable<Chunk>,
   report: Grant<unknown>['report'],
@@ -107,13 +110,22 @@ export async function* reportAtEnd<Chunk>(
   const hash = createHash('sha256').update('[');
   let separator = '';
   let error: unknown = new StreamCut();
+  let returned: unknown;
+  async function* keepingReturn(): AsyncGenerator<Chunk> {
+    returned = yield* chunks;
+  }
+  const commit = (value: unknown): void => {
+    hash.update(separator + canonicalJson(asJson(value)));
+    separator = ',';
+  };
   try {
-    for await (const chunk of chunks) {
-      hash.update(separator + canonicalJson(asJson(chunk)));
-      separator = ',';
+    for await (const chunk of keepingReturn()) {
+      commit(chunk);
       yield chunk;
     }
+    if (returned !== undefined) commit(returned);
     error = undefined;
+    return returned;
   } catch (thrown) {
     error = thrown || new Error();
     throw thrown;
