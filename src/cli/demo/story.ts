@@ -1,10 +1,6 @@
 import { randomInt } from 'node:crypto';
 import type { Decisions, Verdict } from '../../index.ts';
-
-export interface Refund {
-  order: number;
-  amount: number;
-}
+import { type Refund, supportAgent } from './agent.ts';
 
 export interface Ticket {
   title: string;
@@ -29,10 +25,11 @@ export function refundPolicy({ amount }: Refund): Verdict {
   return { ...policy, decision: 'auto_allowed', reason: 'Within 100 USD' };
 }
 
-/** Takes a scripted agent through one refund that is allowed, one that is held and approved, and one that is blocked. */
+/** Takes the agent through one refund that is allowed, one that is held and approved, and one that is blocked. */
 export async function* runTickets(decisions: Decisions): AsyncGenerator<Ticket> {
   const paid: number[] = [];
-  const refund = decisions.guard<Refund, { refunded: number }>(
+  const agent = supportAgent(
+    decisions,
     {
       ...ABOUT,
       tool: 'refund.create',
@@ -50,24 +47,18 @@ export async function* runTickets(decisions: Decisions): AsyncGenerator<Ticket> 
     // An order is refunded at most once, ever, so each run of the demo needs new ones.
     const order = randomInt(1e8, 1e9);
     const input = { order, amount };
-    const modelTurn = {
-      provider: 'scripted',
-      model: 'support-script',
-      request: `Refund order ${order}`,
-      response: input,
-    };
-    let result = await refund(input, { scope: `ticket-${order}`, modelTurn });
+    let result = await agent.ask(input);
     const decision = decisions.get(result.decisionId);
     const steps = [`The agent asks: ${result.status}`];
     if (result.status === 'pending') {
       await decision.review({ reviewer: 'lead@example.com', approved: true, reason: 'Duplicate charge' });
-      result = await refund.resume(decision.id);
+      result = await agent.resume(decision.id);
       steps.push(`A scripted reviewer approves: ${result.status}`);
     }
     if (result.status === 'unavailable') throw new Error(result.reason);
     if (result.status === 'executed')
       await decision.recordOutcome({ status: 'succeeded' }, { observer: 'billing-webhook' });
-    steps.push(`The agent asks again: ${(await refund(input, { scope: `ticket-${order}` })).status}`);
+    steps.push(`The agent asks again: ${(await agent.ask(input)).status}`);
     yield {
       title: `Refund ${amount} USD`,
       decisionId: decision.id,

@@ -1,0 +1,55 @@
+import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
+import type { Decision } from '../client/decision.ts';
+import { isAsyncGenerator, type Result, type ToolContext } from '../client/execution.ts';
+import type { ModelTurn } from '../client/reports.ts';
+import { InvalidInputError } from '../decision/errors.ts';
+
+export interface RunOptions {
+  /** What the run belongs to, such as a ticket or a conversation. Equal guarded calls in one scope are one decision. */
+  scope?: string;
+  /** The person on whose behalf the agent acts, who may not review its calls. */
+  requestedBy?: string;
+  /** The decision to which observed tools and recorded models report. */
+  decision?: Decision;
+  /** Told the result of each guarded call, and of each pause. */
+  onResult?: (result: Result<unknown> & { tool: string }) => void;
+}
+
+export interface AgentRun extends RunOptions {
+  /** The latest model turns, oldest first, each with the ids of the calls that it asked for. */
+  turns: { turn: ModelTurn; callIds: unknown[] }[];
+  grant?: ToolContext;
+}
+
+const runs = new AsyncLocalStorage<AgentRun>();
+
+export function currentRun(): AgentRun | undefined {
+  return runs.getStore();
+}
+
+/**
+ * Gives everything that `work` starts its scope or decision. Concurrent runs are kept apart, and a run inside another
+ * inherits what it does not set.
+ *
+ * @example
+ * await withRun({ scope: 'ticket-77' }, () => generateText({ model, tools, prompt }));
+ */
+export function withRun<T>(options: RunOptions, work: () => T): T {
+  return runs.run({ ...currentRun(), ...options, turns: [] }, work);
+}
+
+/** Inside a guarded tool's function: its `decisionId` and `idempotencyKey`. */
+export function currentGrant(): ToolContext {
+  const grant = currentRun()?.grant;
+  if (!grant) throw new InvalidInputError('currentGrant() works only inside the function of a guarded tool');
+  return grant;
+}
+
+export function withGrant<Output>(grant: ToolContext, tool: () => Output): Promise<Awaited<Output>> {
+  return runs.run({ ...currentRun(), grant, turns: [] }, async (): Promise<Awaited<Output>> => {
+    const output = await tool();
+    // A generator's body would otherwise run in the context of whoever reads it.
+    if (isAsyncGenerator(output)) output.next = AsyncResource.bind(output.next.bind(output));
+    return output;
+  });
+}

@@ -1,0 +1,170 @@
+// Nothing is imported from `ai`, so that one file serves versions 6 and 7.
+import { isAsyncGenerator } from '../client/execution.ts';
+import { InvalidInputError } from '../decision/errors.ts';
+import { type ObserveOptions, observer } from './observer.ts';
+import { isReply, outputOrReply, type Reply } from './reply.ts';
+import {
+  type Connected,
+  type GuardToolOptions,
+  isStandardSchema,
+  type OutsideLoop,
+  standardSchema,
+  type ToolCall,
+  ToolGuard,
+} from './tool-guard.ts';
+
+export * from './adapter-exports.ts';
+export { recordModel } from './language-model.ts';
+
+interface AnyTool {
+  inputSchema: unknown;
+  execute?: (input: never, options: never) => unknown;
+}
+
+type Execute<T extends AnyTool> = NonNullable<T['execute']>;
+type InputOf<T extends AnyTool> = Parameters<Execute<T>>[0];
+type ContextOf<T extends AnyTool> = Parameters<Execute<T>>[1];
+type Unwrapped<Returned> = Returned extends AsyncIterable<infer Chunk> ? Chunk : Awaited<Returned>;
+type OutputOf<T extends AnyTool> = Unwrapped<ReturnType<Execute<T>>>;
+type Answer<T extends AnyTool> = OutputOf<T> | Reply<OutputOf<T>>;
+type WithoutOutput<T> = T extends unknown ? Omit<T, 'execute' | 'outputSchema' | 'toModelOutput'> : never;
+
+export type GuardedTool<T extends AnyTool> = WithoutOutput<T> &
+  OutsideLoop<InputOf<T>, OutputOf<T>> & {
+    execute: (input: InputOf<T>, options: ContextOf<T>) => PromiseLike<Answer<T>> | AsyncIterable<Answer<T>>;
+  };
+
+export interface AiSdkGuardOptions<Input, Context> extends GuardToolOptions<Input, Context> {
+  /** Passes a tool's chunks on as they come. @default whether `execute` is an `async function*` */
+  streams?: boolean;
+}
+
+interface CallOptions {
+  toolCallId: string;
+  messages: { content: string | { type: string; toolCallId?: string; approvalId?: string }[] }[];
+  abortSignal?: AbortSignal;
+}
+
+interface LocalTool {
+  inputSchema: unknown;
+  execute(input: unknown, options: CallOptions): unknown;
+  needsApproval?: boolean | ((input: unknown, options: CallOptions) => boolean | PromiseLike<boolean>);
+  toModelOutput?(result: { output: unknown }): unknown;
+}
+
+/**
+ * The same tool, which runs only with a grant.
+ *
+ * @example
+ * const tools = { refund: guardTool(decisions, { ...about, tool: 'refund.create', policy }, refund) };
+ * await withRun({ scope: 'ticket-77' }, () => generateText({ model: recordModel(model), tools, prompt }));
+ */
+export function guardTool<T extends AnyTool>(
+  decisions: Connected,
+  { streams, ...options }: AiSdkGuardOptions<InputOf<NoInfer<T>>, ContextOf<NoInfer<T>>>,
+  tool: T,
+): GuardedTool<T> {
+  const local = localTool(tool);
+  const guard = new ToolGuard(decisions, options as GuardToolOptions<unknown>, schemaOf(local.inputSchema));
+
+  async function* stream(input: unknown, context: CallOptions): AsyncGenerator<unknown> {
+    const result = await guard.run(callOf(input, context), (granted) => start(local, granted, context));
+    if (result.status !== 'executed' || !isAsyncGenerator(result.output)) yield outputOrReply(result);
+    else for await (const output of result.output) yield outputOrReply({ ...result, output });
+  }
+
+  const single = (input: unknown, context: CallOptions): Promise<unknown> => finalOf(stream(input, context));
+
+  async function needsApproval(input: unknown, context: CallOptions): Promise<boolean> {
+    const own = local.needsApproval;
+    if (typeof own === 'function' ? await own.call(local, input, context) : own) return true;
+    // Version 6 asks again on resuming, and drops a call that no longer needs approval.
+    return isResumed(context) || guard.isHeld(callOf(input, context));
+  }
+
+  async function toModelOutput(result: { output: unknown }): Promise<unknown> {
+    const reply = result.output;
+    if (!isReply(reply)) return local.toModelOutput?.(result);
+    if (reply.status !== 'executed') return { type: 'json', value: reply };
+    return {
+      type: 'json',
+      value: { ...reply, output: await local.toModelOutput?.({ ...result, output: reply.output }) },
+    };
+  }
+
+  const isGenerator = Object.prototype.toString.call(local.execute) === '[object AsyncGeneratorFunction]';
+  return {
+    ...tool,
+    ...guard.outsideLoop((input, { decisionId, signal }) =>
+      finalOf(start(local, input, { toolCallId: decisionId, messages: [], abortSignal: signal })),
+    ),
+    // It describes the tool's own output, so stored messages that hold a reply would fail it.
+    outputSchema: undefined,
+    execute: (streams ?? isGenerator) ? stream : single,
+    ...(options.pause && { needsApproval }),
+    ...(local.toModelOutput && { toModelOutput }),
+  } as unknown as GuardedTool<T>;
+}
+
+/** The same tool, whose calls are reported to the decision of `withRun`. */
+export function observeTool<T extends AnyTool>(options: ObserveOptions<ContextOf<NoInfer<T>>>, tool: T): T {
+  const local = localTool(tool);
+  const observe = observer(options as ObserveOptions);
+  return {
+    ...tool,
+    execute: (input: unknown, context: CallOptions) =>
+      observe(callOf(input, context), () => start(local, input, context)),
+  };
+}
+
+function localTool(tool: AnyTool): LocalTool {
+  if (typeof tool?.execute !== 'function')
+    throw new InvalidInputError('The tool has no execute function, so its calls never pass through this process');
+  return tool as LocalTool;
+}
+
+/** The SDK streams any async iterable, and the guard and the observer follow generators. */
+function start(tool: LocalTool, input: unknown, context: CallOptions): unknown {
+  const output = tool.execute(input, context) as AsyncIterable<unknown> | undefined;
+  if (!output?.[Symbol.asyncIterator]) return output;
+  return (async function* () {
+    yield* output;
+  })();
+}
+
+/** A streaming tool's result is its last chunk. */
+async function finalOf(output: unknown): Promise<unknown> {
+  if (!isAsyncGenerator(output)) return output;
+  let last: unknown;
+  for await (const chunk of output) last = chunk;
+  return last;
+}
+
+function partsOf(messages: CallOptions['messages'], type: string) {
+  return messages.flatMap(({ content }) =>
+    Array.isArray(content) ? content.filter((part) => part.type === type) : [],
+  );
+}
+
+function callOf(input: unknown, context: CallOptions): ToolCall<CallOptions> {
+  const { toolCallId: id, messages = [], abortSignal: signal } = context ?? {};
+  const earlierUses = () => partsOf(messages, 'tool-result').filter((part) => part.toolCallId === id).length;
+  return { input, context, id, earlierUses, signal };
+}
+
+function isResumed({ toolCallId, messages }: CallOptions): boolean {
+  const answered = new Set(partsOf(messages.slice(-1), 'tool-approval-response').map((part) => part.approvalId));
+  return partsOf(messages, 'tool-approval-request').some(
+    (request) => request.toolCallId === toolCallId && answered.has(request.approvalId),
+  );
+}
+
+/** Besides a Standard Schema, the SDK takes the result of its `jsonSchema`, or a function that gives one. */
+function schemaOf(given: unknown): unknown {
+  if (isStandardSchema(given)) return given;
+  return standardSchema(async (value) => {
+    const { validate } = typeof given === 'function' ? given() : (given ?? {});
+    const result = validate ? await validate(value) : { success: true, value };
+    return result.success ? { value: result.value } : { issues: [{ message: 'invalid' }] };
+  });
+}

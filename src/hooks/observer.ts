@@ -1,0 +1,51 @@
+import { randomUUID } from 'node:crypto';
+import type { Decision } from '../client/decision.ts';
+import { isAsyncGenerator, reportAtEnd } from '../client/execution.ts';
+import type { ToolReturn } from '../client/reports.ts';
+import { toolSchema } from '../decision/messages.ts';
+import { parseMessage } from '../decision/values.ts';
+import { currentRun } from './agent-run.ts';
+import type { ToolCall } from './tool-guard.ts';
+
+export interface ObserveOptions<Context = unknown> {
+  /** The tool's name in the evidence. */
+  tool: string;
+  /** Finds the decision in what the framework passes to the tool. @default the decision of `withRun` */
+  decision?: (context: Context) => Decision | undefined;
+}
+
+export type Observer<Context> = <Output>(call: ToolCall<Context>, tool: () => Output) => Output;
+
+/** Reports a tool's calls to the application's decision, if there is one. It never waits, and never stops a call. */
+export function observer<Context>(options: ObserveOptions<Context>): Observer<Context> {
+  const tool = parseMessage(toolSchema, options?.tool, "The observer's tool");
+  return <Output>({ input, context, id = '' }: ToolCall<Context>, run: () => Output): Output => {
+    const decision = options.decision?.(context) ?? currentRun()?.decision;
+    if (!decision) return run();
+    // A framework's id may be missing or shared, so it only labels the call.
+    const call = /^[\w-]{1,100}$/.test(id) ? `${id}/${randomUUID()}` : randomUUID();
+    const report = (result: Pick<ToolReturn, 'output' | 'error'>): void =>
+      decision.toolExecuted({ ...result, tool, call });
+    const returned = (output: unknown): unknown => {
+      if (isAsyncGenerator(output)) return reportAtEnd(output, async (result) => report(result));
+      report({ output });
+      return output;
+    };
+    const threw = (error: unknown): never => {
+      report({ error: error || new Error() });
+      throw error;
+    };
+
+    decision.toolRequested({ tool, call, input });
+    try {
+      const output = run();
+      return (isThenable(output) ? Promise.resolve(output).then(returned, threw) : returned(output)) as Output;
+    } catch (error) {
+      return threw(error);
+    }
+  };
+}
+
+function isThenable(value: unknown): boolean {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
+}

@@ -1,0 +1,142 @@
+import { randomUUID } from 'node:crypto';
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { ExactInput } from '../client/content.ts';
+import { execute, isAsyncGenerator, type Result, type Tool } from '../client/execution.ts';
+import type { Session } from '../client/session.ts';
+import { InvalidInputError } from '../decision/errors.ts';
+import type { Duration } from '../decision/values.ts';
+import { currentRun, withGrant } from './agent-run.ts';
+import { Guard } from './guard.ts';
+import type { CallOptions, GuardOptions } from './guard-options.ts';
+import { type Guarded, guarded } from './guarded.ts';
+import { turnOf } from './model-turns.ts';
+import { EditedCallError } from './reply.ts';
+
+const MOST_HELD_KEYS = 10_000;
+
+/** What `connect` gives. */
+export interface Connected {
+  session: Session;
+}
+
+export interface GuardToolOptions<Input, Context = unknown> extends GuardOptions<Input> {
+  /** Finds the scope in what the framework passes to the tool. @default the scope of `withRun` */
+  scope?: (context: Context) => string | undefined;
+  /** For a tool that may rightly run twice on one input: each call by the model is a decision of its own. */
+  repeatable?: boolean;
+  /** Stops the run at a held call with the framework's own pause, instead of telling the model that it is pending. */
+  pause?: boolean;
+  /** How long a call waits for a review before it counts as held. @default 0 */
+  wait?: Duration;
+}
+
+/** One call, as a framework hands it to a tool's function. */
+export interface ToolCall<Context> {
+  input: unknown;
+  context: Context;
+  /** The framework's id for it, which may be missing or reused. */
+  id?: string;
+  /** How many calls with this id the conversation has already answered. */
+  earlierUses?: () => number;
+  signal?: AbortSignal;
+}
+
+/** Runs a guarded tool's decisions outside the agent's loop, where its function gets none of the run's context. */
+export type OutsideLoop<Input, Output> = Pick<Guarded<Input, Output>, 'resume' | 'retry' | 'runApproved'>;
+
+/** The guard as agent frameworks need it: with the run's scope and model turn, and a key for each repeatable call. */
+export class ToolGuard<Input, Context> {
+  private readonly guard: Guard<Input>;
+  /** Repeatable calls that have no id and were held, so that asking again finds the same decision. */
+  private readonly heldKeys = new Map<string, string>();
+
+  constructor(
+    decisions: Connected,
+    private readonly options: GuardToolOptions<Input, Context>,
+    toolSchema: unknown,
+  ) {
+    if (!decisions?.session) throw new InvalidInputError('guardTool takes the result of `await connect()` first');
+    const { scope, repeatable, pause: _pause, wait: _wait, ...rest } = options;
+    if (scope !== undefined && typeof scope !== 'function')
+      throw new InvalidInputError("A guarded tool's scope option is a function. Give a run's scope to withRun");
+    if (repeatable && rest.identity)
+      throw new InvalidInputError('A tool cannot be repeatable and have an identity, which allows it only once');
+    const editSchema = rest.editSchema ?? (isStandardSchema<Input>(toolSchema) ? toolSchema : undefined);
+    this.guard = new Guard(decisions.session, { ...rest, editSchema });
+  }
+
+  /** Whether the call waits for a review. It starts the decision, and takes no grant. */
+  async isHeld(call: ToolCall<Context>): Promise<boolean> {
+    const answer = await this.ask(call, (options) => this.guard.check(call.input, options));
+    if (answer.status === 'pending') this.announce(answer);
+    return answer.status === 'pending';
+  }
+
+  async run<Output>(call: ToolCall<Context>, tool: Tool<Input, Output>): Promise<Result<Output>> {
+    const answer = await this.ask(call, (options) => this.guard.acquire(call.input, options));
+    const result = await execute(answer, granted(tool), call.signal).catch((error) => {
+      throw answer.edit && !call.signal?.aborted ? new EditedCallError(answer.edit.input, error) : error;
+    });
+    this.announce(result);
+    return result;
+  }
+
+  outsideLoop<Output>(tool: Tool<Input, Output>): OutsideLoop<Input, Output> {
+    const { resume, retry, runApproved } = guarded(this.guard, granted(tool));
+    return { resume, retry, runApproved };
+  }
+
+  private async ask<Answer extends { status: string }>(
+    { input, context, id, earlierUses, signal }: ToolCall<Context>,
+    ask: (options: CallOptions) => Promise<Answer>,
+  ): Promise<Answer> {
+    const { tool, repeatable, wait } = this.options;
+    const run = currentRun();
+    const scope = this.options.scope?.(context) ?? run?.scope;
+    if (!scope)
+      throw new InvalidInputError(`${tool} has no scope. Start the agent inside withRun({ scope }), or set \`scope\``);
+    const options = { scope, wait, signal, requestedBy: run?.requestedBy, modelTurn: turnOf(id) };
+    if (!repeatable) return ask(options);
+    if (id || earlierUses) return ask({ ...options, key: JSON.stringify([id || null, earlierUses?.() ?? 0]) });
+
+    const name = ExactInput.of([scope, input]).sha256;
+    const key = this.heldKeys.get(name) ?? randomUUID();
+    this.heldKeys.set(name, key);
+    if (this.heldKeys.size > MOST_HELD_KEYS) this.heldKeys.delete(this.heldKeys.keys().next().value as string);
+    const answer = await ask({ ...options, key });
+    if (['granted', 'spent', 'denied'].includes(answer.status)) this.heldKeys.delete(name);
+    return answer;
+  }
+
+  /** A fault in the application's listener must not make an action that ran look as if it failed. */
+  private announce(result: Result<unknown>): void {
+    const { onResult } = currentRun() ?? {};
+    (async () => onResult?.({ ...result, tool: this.options.tool }))().catch((error) =>
+      process.emitWarning(`onResult threw ${(error as object)?.constructor?.name}`, 'LoopgridWarning'),
+    );
+  }
+}
+
+function granted<Input, Output>(tool: Tool<Input, Output>): Tool<Input, Output> {
+  return (input, grant) => withGrant(grant, () => tool(input, grant)) as Promise<Output>;
+}
+
+export function isStandardSchema<Output>(schema: unknown): schema is StandardSchemaV1<unknown, Output> {
+  return Boolean((schema as Partial<StandardSchemaV1> | undefined)?.['~standard']);
+}
+
+/** A framework's own way of checking input, as a Standard Schema. */
+export function standardSchema(validate: StandardSchemaV1['~standard']['validate']): StandardSchemaV1 {
+  return { '~standard': { version: 1, vendor: 'loopgrid-temporal', validate } };
+}
+
+export type Gathered<Output> = Output extends AsyncGenerator<infer Chunk> ? Chunk[] : Output;
+
+/** For a framework that takes one result from a tool: a generator's chunks become a list. */
+export async function gather<Output>(result: Output): Promise<Gathered<Awaited<Output>>> {
+  const output = await result;
+  if (!isAsyncGenerator(output)) return output as Gathered<Awaited<Output>>;
+  const chunks: unknown[] = [];
+  for await (const chunk of output) chunks.push(chunk);
+  return chunks as Gathered<Awaited<Output>>;
+}
