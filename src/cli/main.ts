@@ -26,9 +26,11 @@ function command(usage: string, description: string): Command {
   return program.command(usage).description(description).option('--json', 'print JSON');
 }
 
-command('dev', 'run Temporal with its UI, the ledger and a worker on this machine')
+command('dev', 'run Temporal with its UI, the ledger, a worker and the server on this machine')
   .option('--data <dir>', 'where all state is kept', '.loopgrid/data')
   .option('--port <n>', "the server's port; 0 picks free ports for everything", port)
+  .option('--reviewer <name...>', 'who gets a sign-in link, as name or name=group,group')
+  .option('--policy <file>', 'a module whose policies bind every HTTP agent')
   .action(lazy(() => import('./commands/dev.ts'), 'dev'));
 
 command('demo', 'take a scripted support agent through three refunds')
@@ -39,6 +41,12 @@ command('demo', 'take a scripted support agent through three refunds')
 command('worker', 'run decisions and write their evidence').action(
   lazy(() => import('./commands/worker.ts'), 'worker'),
 );
+
+command('serve', 'run the HTTP API and the review inbox')
+  .option('--host <address>', 'where to listen (LOOPGRID_TEMPORAL_HOST, or 127.0.0.1)')
+  .option('--port <n>', '0 picks a free one (LOOPGRID_TEMPORAL_PORT, or 8780)', port)
+  .option('--policy <file>', 'a module whose policies bind every HTTP agent (LOOPGRID_TEMPORAL_POLICY)')
+  .action(lazy(() => import('./commands/serve.ts'), 'serve'));
 
 command('ledger', 'run the embedded ledger alone, on loopback')
   .option('--data <dir>', 'where the ledger and its signing key are kept', '.loopgrid/ledger')

@@ -24,6 +24,8 @@ export class Guard<Input> {
   constructor(
     readonly session: Session,
     options: GuardOptions<Input>,
+    /** The server passes one that first checks the operator's policies. */
+    private readonly askForGrant = requestGrant,
   ) {
     this.proposer = new Proposer(session.link, options);
   }
@@ -61,7 +63,7 @@ export class Guard<Input> {
     return this.pursue(step, options, this.take);
   }
 
-  private readonly take: Ask<Input, Grant<Input>> = (request) => requestGrant(this.session, request);
+  private readonly take: Ask<Input, Grant<Input>> = (request) => this.askForGrant(this.session, request);
 
   private readonly look: Ask<Input, Ready> = ({ id, input, start }) =>
     orUnavailable(id, async () => {

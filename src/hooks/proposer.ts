@@ -100,7 +100,7 @@ export class Proposer<Input> {
     }
   }
 
-  private idOf(origin: string, input: ExactInput<Input>): string {
+  idOf(origin: string, input: ExactInput<Input>): string {
     const identity = this.options.identity && String(this.options.identity(input.value()) ?? '').trim();
     if (identity === '') throw new InvalidInputError(`The identity of a call to ${this.tool} came out empty`);
     const name = this.link.keyring.name('call', origin, this.tool, identity ?? null, identity ? null : input.sha256);

@@ -5,11 +5,14 @@ import { untilStopped } from '../until-stopped.ts';
 
 export async function dev(options: StackOptions & { json?: boolean }): Promise<void> {
   const stopped = untilStopped();
-  const { env, temporalUiUrl, failed, stop } = await withProgress('Starting', () => startStack(options));
+  const { failed, stop, ...ready } = await withProgress('Starting', () => startStack(options));
+  const { env, serverUrl, temporalUiUrl, signInUrls } = ready;
   if (options.json) {
-    printJson({ env, temporalUiUrl });
+    printJson({ ...ready, signInUrl: Object.values(signInUrls)[0] });
   } else {
     const parts = table([
+      ...Object.entries(signInUrls).map(([name, url]) => [`Inbox, as ${name}`, url]),
+      ['HTTP API', `${serverUrl}/openapi.json (--json prints its tokens)`],
       ['Temporal UI', temporalUiUrl],
       ['Temporal', `${env.TEMPORAL_ADDRESS}`],
       ['Ledger', `${env.LOOPGRID_BASE_URL}`],

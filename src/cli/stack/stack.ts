@@ -1,30 +1,42 @@
 import { join } from 'node:path';
 import getPort from 'get-port';
-import { ReviewSigner } from '../../client/review-signer.ts';
 import { startLedger } from '../../ledger/index.ts';
 import { coreSettingsIn } from '../../loopgrid/settings.ts';
+import type { Role } from '../../server/credentials.ts';
+import { startServer } from '../../server/index.ts';
+import { DEFAULT_PORT, loadPolicies } from '../../server/settings.ts';
 import { startWorker } from '../../worker/index.ts';
 import { installRuntime } from '../runtime.ts';
 import { claimFolder, publishSettings, secretsIn } from './data-folder.ts';
+import { devAccess } from './dev-access.ts';
 import { startTemporalServer } from './temporal-server.ts';
 
 export interface StackOptions {
   data: string;
   /** 0 picks free ports for everything. Otherwise each part takes its usual port if that is free. */
   port?: number;
+  /** Who gets a sign-in link. */
+  reviewer?: string[];
+  /** The module that holds the operator's policies. */
+  policy?: string;
 }
 
 export interface Stack {
   /** All that another process needs to connect. */
   env: Record<string, string>;
+  serverUrl: string;
   temporalUiUrl: string;
+  /** A link into the inbox for each person, by name. */
+  signInUrls: Record<string, string>;
+  /** Apart from `env`, so that an agent which is handed that cannot review. */
+  tokens: Record<Role, string>;
   /** Rejects if a part ends by itself. */
   failed: Promise<never>;
   stop(): Promise<void>;
 }
 
 /** Starts everything that a decision needs, on loopback, with all state in one folder. */
-export async function startStack({ data, port }: StackOptions): Promise<Stack> {
+export async function startStack({ data, port, reviewer, policy }: StackOptions): Promise<Stack> {
   const undo: (() => unknown)[] = [claimFolder(data)];
   const stop = async (): Promise<void> => {
     for (const step of undo.splice(0).reverse()) await Promise.allSettled([step()]);
@@ -32,6 +44,8 @@ export async function startStack({ data, port }: StackOptions): Promise<Stack> {
   const portFor = (usual: number): Promise<number> => getPort({ port: port === 0 ? undefined : usual });
   try {
     const secrets = secretsIn(data, ['secret', 'ledgerKey', 'reviewKey']);
+    const { tokens, people, settings } = devAccess(secrets.reviewKey, reviewer);
+    const policies = await loadPolicies(policy ?? process.env.LOOPGRID_TEMPORAL_POLICY?.trim());
     const uiPort = await portFor(8233);
     const temporal = await startTemporalServer({ dataDir: data, port: await portFor(7233), uiPort });
     undo.push(temporal.stop);
@@ -45,25 +59,46 @@ export async function startStack({ data, port }: StackOptions): Promise<Stack> {
     }
 
     const temporalUiUrl = `http://127.0.0.1:${uiPort}`;
-    const env = {
+    const connection = {
       TEMPORAL_ADDRESS: temporal.address,
       TEMPORAL_NAMESPACE: 'default',
       LOOPGRID_BASE_URL: core.baseUrl,
       ...(core.apiKey && { LOOPGRID_API_KEY: core.apiKey }),
       LOOPGRID_WORKSPACE_ID: core.workspaceId,
       LOOPGRID_TEMPORAL_SECRET: process.env.LOOPGRID_TEMPORAL_SECRET?.trim() || secrets.secret,
-      LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY: new ReviewSigner(secrets.reviewKey).publicKey,
       LOOPGRID_TEMPORAL_UI_URL: temporalUiUrl,
     };
+    const server = await startServer(
+      {
+        host: '127.0.0.1',
+        port: port ?? (await portFor(DEFAULT_PORT)),
+        reviewKey: secrets.reviewKey,
+        tokens: settings,
+        signInLinks: true,
+        policies,
+        temporalUiUrl,
+      },
+      { env: connection },
+    );
+    undo.push(server.close);
+    const env = {
+      ...connection,
+      LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY: server.reviewPublicKey,
+      LOOPGRID_TEMPORAL_URL: server.url,
+      LOOPGRID_TEMPORAL_TOKEN: tokens.agent,
+    };
+    const notifying = Object.entries(process.env).filter(([name]) => name.startsWith('LOOPGRID_TEMPORAL_NOTIFY_'));
     installRuntime('WARN');
-    const worker = await startWorker({ env });
-    undo.push(worker.stop, publishSettings(env));
+    const worker = await startWorker({ env: { ...Object.fromEntries(notifying), ...env } });
+    // The server stops first, since the requests that it lets finish need the worker.
+    undo.push(worker.stop, server.close, publishSettings(env));
 
     const failed = Promise.race([temporal.exited, worker.stopped]).then(() => {
       throw new Error(`The Temporal server has stopped. Its log is ${join(data, 'temporal.log')}`);
     });
     failed.catch(() => {});
-    return { env, temporalUiUrl, failed, stop };
+    const links = people.map(({ name, token }) => [name, `${server.url}/sign-in/link?token=${token}`]);
+    return { env, serverUrl: server.url, signInUrls: Object.fromEntries(links), tokens, temporalUiUrl, failed, stop };
   } catch (error) {
     await stop();
     throw error;

@@ -1,0 +1,158 @@
+import * as z from 'zod';
+import { ExactInput } from '../../client/content.ts';
+import {
+  aboutSchema,
+  cancelSchema,
+  decisionIdSchema,
+  modelCompletedSchema,
+  outcomeObservedSchema,
+  toolExecutedSchema,
+  toolSchema,
+} from '../../decision/messages.ts';
+import { STATES } from '../../decision/record.ts';
+import { ATTENTION } from '../../decision/tags.ts';
+import { durationSchema, labelSchema, personSchema, textSchema, toMilliseconds } from '../../decision/values.ts';
+import { verdictSchema } from '../../decision/verdict.ts';
+import { holGuardFieldsSchema } from '../../policy/hol-guard-verdict.ts';
+import { groupsSchema } from '../credentials.ts';
+
+export const BODY_BYTES = 2 * 1024 * 1024;
+/** As many as a decision lists refusals for, so that each event of a batch gets its answer. */
+export const BATCH_EVENTS = 100;
+
+const { messageId, call, errorType } = toolExecutedSchema.shape;
+
+function hasOnlyExactNumbers(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  return typeof value !== 'object' || value === null || Object.values(value).every(hasOnlyExactNumbers);
+}
+
+/** Parsing rounds a long integer, and then what is approved and handed back to run would not be what was sent. */
+export const inputSchema = z
+  .unknown()
+  .refine((input) => input !== undefined, 'is required')
+  .refine((input) => hasOnlyExactNumbers(ExactInput.of(input).json), 'holds a number beyond ±2^53; send it as text')
+  .describe("The tool's exact input: any JSON");
+
+const valueSchema = z
+  .union(
+    [
+      z.strictObject({
+        sha256: z
+          .string()
+          .trim()
+          .toLowerCase()
+          .regex(/^[0-9a-f]{64}$/, 'expected 64 hex digits'),
+      }),
+      z.strictObject({ content: z.unknown().refine((content) => content !== undefined) }),
+    ],
+    'expected {"sha256": "<64 hex digits>"} or {"content": …}',
+  )
+  .describe('The SHA-256 of the canonical JSON of a value, or the value itself, which is then recorded readably')
+  .optional();
+
+const failure = { error: valueSchema, errorType: errorType.describe('It or `error` marks a failure') };
+
+const modelTurnSchema = modelCompletedSchema
+  .pick({ messageId: true, provider: true, model: true, usage: true })
+  .extend({ request: valueSchema, response: valueSchema, ...failure });
+
+const eventSchema = z.discriminatedUnion('type', [
+  modelTurnSchema.extend({ type: z.literal('model_completed') }),
+  z.strictObject({ type: z.literal('tool_requested'), messageId, tool: toolSchema, call, input: valueSchema }),
+  z.strictObject({
+    type: z.literal('tool_executed'),
+    messageId,
+    tool: toolSchema,
+    call,
+    output: valueSchema,
+    ...failure,
+  }),
+]);
+
+export const eventsRequest = z.strictObject({ events: z.array(eventSchema).min(1).max(BATCH_EVENTS) });
+
+const verdicts = {
+  policy: verdictSchema.optional().describe("The agent's own verdict"),
+  holGuard: holGuardFieldsSchema.optional().describe("The decision fields of HOL Guard's answer"),
+};
+const captureContent = z.boolean().optional().describe('Also records the input and any `content` in readable form');
+const shortWait = durationSchema.pipe(
+  z.union([z.number(), z.string()]).refine((wait) => toMilliseconds(wait) <= 60_000, 'must be 60 seconds at most'),
+);
+const wait = z.union([z.literal(0), shortWait], 'expected a duration of 60 seconds at most, such as "30s"').optional();
+
+export const startRequest = aboutSchema.extend({
+  id: decisionIdSchema.refine((id) => !/^\.\.?$/.test(id), 'cannot be part of a URL').optional(),
+  proposedAction: z
+    .looseObject({ tool: toolSchema.optional(), input: inputSchema.optional(), summary: textSchema.optional() })
+    .describe('Other fields are recorded as given. Without `input` it only describes, and gives no grant'),
+  ...verdicts,
+  captureContent,
+});
+
+export const verdictRequest = z.strictObject({ ...verdicts, messageId });
+
+export const authorizeRequest = z.strictObject({ input: inputSchema, wait, captureContent });
+
+/** An input, and all that the agent works out from it. */
+const judgedInputSchema = z.strictObject({
+  input: inputSchema,
+  ...verdicts,
+  identity: labelSchema(512).optional().describe('Names the business action, across scopes'),
+  summary: textSchema.optional(),
+});
+
+export const resumeRequest = z.strictObject({
+  edits: z.array(judgedInputSchema).max(20).optional().describe('An entry for each `needsVerdict` answer so far'),
+  modelTurn: modelTurnSchema.omit({ errorType: true }).optional(),
+  wait,
+  captureContent,
+});
+
+export const callRequest = aboutSchema.extend({
+  tool: toolSchema,
+  scope: labelSchema(512).describe('What the call belongs to. Equal calls in one scope are one decision'),
+  key: labelSchema(512).optional().describe('Makes a deliberate repeat a decision of its own'),
+  ...judgedInputSchema.shape,
+  ...resumeRequest.shape,
+});
+
+export const reviewRequest = z.strictObject({
+  approved: z.boolean(),
+  reason: textSchema.optional(),
+  suggestedInput: inputSchema.optional().describe('With a rejection: the input to run instead'),
+  messageId,
+});
+
+export const vouchedReviewRequest = reviewRequest.extend({ reviewer: personSchema, groups: groupsSchema.optional() });
+
+export const outcomeRequest = outcomeObservedSchema.partial({ observer: true });
+export const cancelRequest = cancelSchema.omit({ by: true });
+export const flushRequest = z.strictObject({ timeout: shortWait.optional() });
+
+const word = z.string().trim().toLowerCase();
+const time = z.iso
+  .datetime({ offset: true })
+  .transform((text) => new Date(text))
+  .optional();
+
+export const listQuery = z.strictObject({
+  state: word.pipe(z.enum(STATES)).optional(),
+  tool: toolSchema.optional(),
+  attention: word.pipe(z.enum([...ATTENTION, 'any'])).optional(),
+  mine: z.stringbool().optional().describe("Only those that wait for the caller's review"),
+  startedFrom: time,
+  startedBefore: time,
+  deadlineFrom: time,
+  deadlineBefore: time,
+  limit: z.coerce.number().int().min(1).max(1000).default(100),
+});
+
+export const bundleQuery = z.strictObject({ includePayloads: z.stringbool().optional() });
+
+export type Value = z.output<typeof valueSchema>;
+export type ReportedEvent = z.output<typeof eventSchema>;
+export type JudgedInput = z.output<typeof judgedInputSchema>;
+export type ResumeRequest = z.output<typeof resumeRequest>;
+export type CallRequest = z.output<typeof callRequest>;

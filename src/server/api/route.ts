@@ -1,0 +1,85 @@
+import type { Context } from 'hono';
+import * as z from 'zod';
+import { InvalidInputError } from '../../decision/errors.ts';
+import { decisionIdSchema } from '../../decision/messages.ts';
+import { parseMessage, shorten } from '../../decision/values.ts';
+import { type Caller, digestOf, hasRole, type Role } from '../credentials.ts';
+import { Problem } from '../errors.ts';
+import type { Services } from '../services.ts';
+
+export interface Call<Request> {
+  services: Services;
+  caller: Caller;
+  /** The decision that the path names, if it names one. */
+  id: string;
+  request: Request;
+  /** Aborts when the caller has gone or the server is stopping. */
+  signal: AbortSignal;
+}
+
+/** One operation of the API. The router, the OpenAPI document and the check of roles all read this. */
+export interface Route<Request = unknown> {
+  name: string;
+  method: 'get' | 'post';
+  path: string;
+  summary: string;
+  roles: Role[];
+  /** The body of a POST, or the query of a GET. */
+  request: z.ZodType<Request>;
+  answer: z.ZodType | 'zip';
+  handle(call: Call<Request>): Promise<object>;
+}
+
+export const noRequest = z.strictObject({});
+
+export function route<Request>(definition: Route<Request>): Route {
+  return definition;
+}
+
+export async function answer(definition: Route, services: Services, c: Context): Promise<Response> {
+  const caller = authenticate(services, c);
+  if (!hasRole(caller, ...definition.roles)) {
+    throw new Problem(
+      'forbidden',
+      `This needs the role ${definition.roles.join(' or ')}, and the token has ${caller.roles}`,
+    );
+  }
+  const named = c.req.param('id');
+  const id = named === undefined ? '' : parseMessage(decisionIdSchema, named, 'the decision id');
+  const request = checked(definition.request, definition.method === 'get' ? c.req.query() : await bodyOf(c));
+  // AbortSignal.any would keep a little of every request alive for as long as the server runs.
+  const ended = new AbortController();
+  const end = (): void => ended.abort();
+  for (const source of [c.req.raw.signal, services.stopping]) source.addEventListener('abort', end);
+  try {
+    const result = await definition.handle({ services, caller, id, request, signal: ended.signal });
+    return result instanceof Response ? result : c.json(result);
+  } finally {
+    services.stopping.removeEventListener('abort', end);
+  }
+}
+
+export function authenticate({ callers }: Services, c: Context): Caller {
+  const token = /^\s*bearer\s+(\S+)\s*$/i.exec(c.req.header('authorization') ?? '')?.[1];
+  const caller = token && callers.get(digestOf(token));
+  if (caller) return caller;
+  c.header('WWW-Authenticate', 'Bearer');
+  throw new Problem('unauthenticated', token ? 'The token is not known' : 'Send a token as "Authorization: Bearer …"');
+}
+
+async function bodyOf(c: Context): Promise<unknown> {
+  const bytes = await c.req.arrayBuffer();
+  try {
+    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes).trim() || '{}');
+  } catch {
+    throw new InvalidInputError('The body is not JSON in UTF-8');
+  }
+}
+
+/** Unlike a message, a request is not repaired, since it can hold an exact input. */
+export function checked<Output>(schema: z.ZodType<Output>, request: unknown): Output {
+  const result = schema.safeParse(request);
+  if (result.success) return result.data;
+  const faults = result.error.issues.map(({ path, message }) => `${path.join('.') || 'request'}: ${message}`);
+  throw new InvalidInputError(shorten(faults.join('; '), 500));
+}

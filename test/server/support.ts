@@ -1,0 +1,59 @@
+import { afterAll, beforeAll } from 'vitest';
+import { ROUTES } from '../../src/server/api/routes.ts';
+import { startServer } from '../../src/server/index.ts';
+import { about, REVIEW_KEY, unique } from '../support/stack.ts';
+
+const holder = (name, role, groups) => ({ name, role: [role], groups, token: `${name}-token-for-these-tests-only` });
+
+export const HOLDERS = {
+  agent: holder('support-agent', 'agent'),
+  reviewer: holder('lead@example.com', 'reviewer'),
+  finance: holder('cfo@example.com', 'reviewer', ['Finance']),
+  voucher: holder('support-app', 'voucher'),
+  outcome: holder('billing-webhook', 'outcome'),
+  operator: holder('ops@example.com', 'operator'),
+};
+
+export function serveOn(stack, settings = {}) {
+  const defaults = { host: '127.0.0.1', port: 0, reviewKey: REVIEW_KEY, tokens: Object.values(HOLDERS), policies: [] };
+  return startServer({ ...defaults, ...settings }, { env: stack.env });
+}
+
+/** Calls the API as one of the holders. Each answer must fit the schema that the OpenAPI document gives for it. */
+export function clientOf(server) {
+  async function send(who, method, path, body) {
+    const response = await fetch(server.url + path, {
+      method,
+      headers: who ? { authorization: `Bearer ${HOLDERS[who].token}` } : {},
+      body: typeof body === 'object' ? JSON.stringify(body) : body,
+    });
+    const answer = await response.json();
+    const pattern = path.split('?')[0].replace(/^\/v1\/decisions\/[^/]+/, '/v1/decisions/:id');
+    if (response.ok) ROUTES.find((route) => route.path === pattern && route.method === method).answer.parse(answer);
+    return { http: response.status, ...answer };
+  }
+  const post = (who, path, body = {}) => send(who, 'post', path, body);
+  const tell = (who, id, verb, body) => post(who, `/v1/decisions/${encodeURIComponent(id)}/${verb}`, body);
+  return {
+    post,
+    tell,
+    get: (who, path) => send(who, 'get', path),
+    call: (request) => post('agent', '/v1/calls', { ...about, tool: 'refund.create', ...request }),
+    approve: (who, id) => tell(who, id, 'reviews', { approved: true }),
+    async start(request) {
+      const proposedAction = { tool: 'refund.create', input: { amount: 250 } };
+      return post('agent', '/v1/decisions', { ...about, id: unique(), proposedAction, ...request });
+    },
+  };
+}
+
+/** A server on the stack for one test file, and a client of it. Call it after `useStack`. */
+export function useServer(stack, settings) {
+  const api = {};
+  beforeAll(async () => {
+    api.server = await serveOn(stack, await (typeof settings === 'function' ? settings() : settings));
+    Object.assign(api, clientOf(api.server), { url: api.server.url });
+  });
+  afterAll(() => api.server?.close());
+  return api;
+}
