@@ -7,7 +7,9 @@ import { Guard } from './hooks/guard.ts';
 import type { GuardOptions } from './hooks/guard-options.ts';
 import { type Guarded, guarded } from './hooks/guarded.ts';
 
+export type { AuditOptions, AuditReport } from './client/audit.ts';
 export type { ProposedAction, StartOptions } from './client/client.ts';
+export type { Finding } from './client/compare.ts';
 export { Digest } from './client/content.ts';
 export type { Decision, ExportOptions, FlushOptions, ReviewOptions } from './client/decision.ts';
 export { EvidenceError, RefusedError, UnavailableError, UnknownDecisionError } from './client/errors.ts';

@@ -87,7 +87,25 @@ command('verify <file>', "check a decision's evidence bundle, offline")
   .option('--expected-key-id <id>', 'the id of the key that must have signed it')
   .option('--trusted-public-key <pem>', 'a file with the public key that must have signed it')
   .option('--tsa-ca-file <pem>', 'a file with the certificate authorities that a timestamp must lead to')
+  .option('--key <hex>', "the decision's commitment key, from `disclose`")
+  .option('--input <file>', 'a JSON file with the input that the tool is claimed to have had')
+  .option('--output <file>', 'a JSON file with the output that it is claimed to have given')
   .action(lazy(() => import('./commands/verify.ts'), 'verify'));
+
+command('export <id>', "save a decision's evidence bundle, by our id or Core's")
+  .option('-o, --out <file>', 'where to save it (default: a new file named after the id)')
+  .option('--no-payloads', 'leave out what the events say, and keep only their proofs')
+  .option('--timeout <duration>', 'how long to wait for pending evidence', '30s')
+  .action(lazy(() => import('./commands/export.ts'), 'exportBundle'));
+
+command('disclose <id>', "print the key with which an auditor checks claims about one decision's content").action(
+  lazy(() => import('./commands/export.ts'), 'disclose'),
+);
+
+command('audit [id]', 'compare what the workflows accepted with what the ledger holds')
+  .option('--from <time>', 'audit decisions started since then: a date, a time with its zone, or an age (default: 24h)')
+  .option('--to <time>', 'and before then')
+  .action(lazy(() => import('./commands/audit.ts'), 'audit'));
 
 try {
   await program.parseAsync();

@@ -37,7 +37,7 @@ export function table(rows: string[][]): string[] {
 
 export function fail(error: unknown, asJson: boolean): void {
   const { name, message } = error instanceof Error ? error : new Error(String(error));
-  process.exitCode = error instanceof UsageError || name === 'InvalidInputError' ? 2 : 1;
+  process.exitCode = error instanceof UsageError || ['InvalidInputError', 'VerifyOptionError'].includes(name) ? 2 : 1;
   if (asJson) printJson({ error: message });
   process.stderr.write(`error: ${safe(message)}\n`);
 }

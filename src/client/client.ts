@@ -6,6 +6,7 @@ import { type About, type DecisionStart, decisionIdSchema } from '../decision/me
 import { WORKFLOW_TYPES, workflowIdOf } from '../decision/names.ts';
 import { parseMessage } from '../decision/values.ts';
 import type { Verdict } from '../decision/verdict.ts';
+import { type AuditOptions, type AuditReport, audit } from './audit.ts';
 import { ExactInput } from './content.ts';
 import { Decision } from './decision.ts';
 import { EvidenceError, RefusedError, UnknownDecisionError } from './errors.ts';
@@ -83,6 +84,11 @@ export class DecisionClient {
 
   count(filter: ListFilter = {}): Promise<number> {
     return count(this.session.link, filter);
+  }
+
+  /** Compares what the workflows accepted with what the ledger holds, for one decision or those started in a range. */
+  audit(options: AuditOptions): Promise<AuditReport> {
+    return audit(this.session, options);
   }
 
   /** Throws if a report was not delivered, or if one of the last 1,000 decisions reported to has refused evidence. */

@@ -1,14 +1,10 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from 'node:crypto';
+import { commitmentFor } from '../loopgrid/keyed-commitment.ts';
 import { ExactInput } from './content.ts';
 
 const SEAL_PREFIX = 'v1.';
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
-
-/** Keyed, because the plain hash of a small input such as `{"amount":25}` can be guessed. */
-export function commitmentFor(key: Buffer, sha256: string): string {
-  return `hmac-sha256:${createHmac('sha256', key).update(sha256, 'hex').digest('hex')}`;
-}
 
 /** Everything that is derived from the secret. */
 export class Keyring {

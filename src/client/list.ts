@@ -10,6 +10,7 @@ import {
   attentionTag,
   ESCALATED_TAG,
   excludedTag,
+  indexedTool,
   reviewerTag,
 } from '../decision/tags.ts';
 import type { Link } from './link.ts';
@@ -68,7 +69,7 @@ function queryOf(filter: ListFilter): string {
     `WorkflowType IN (${types.map(quoted).join(', ')})`,
     state && `${STATE.name} = '${state}'`,
     state && !isFinal(state) ? "ExecutionStatus = 'Running'" : "ExecutionStatus != 'Failed'",
-    tool && `${TOOL.name} = ${quoted(tool.trim())}`,
+    tool && `${TOOL.name} = ${quoted(indexedTool(tool.trim()))}`,
     tag && hasAny([tag]),
     attention && attentionClause(attention),
     reviewer && hasAny([ANYONE, ...reviewerKeys(reviewer)].map(reviewerTag)),

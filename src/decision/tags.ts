@@ -49,3 +49,8 @@ export function tagsOf(status: DecisionStatus, isStuck: boolean): string[] {
   if (status.edited) tags.push(EDITED_TAG);
   return tags;
 }
+
+/** A tool's name as it is indexed. Temporal's SQL visibility cannot match a value with a backslash or a double quote. */
+export function indexedTool(tool: string): string {
+  return tool.replace(/[%"'\\]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
+}

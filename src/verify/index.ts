@@ -11,6 +11,7 @@ import { type Failure, Fatal, Findings } from './findings.ts';
 import { checkSigner, type Pins, pinsFrom, type TrustOptions } from './trust.ts';
 
 export { LIMITS } from './archive.ts';
+export { type Claim, type ClaimCheck, checkClaim } from './claims.ts';
 export type { Failure, FailureCode } from './findings.ts';
 export { VerifyOptionError } from './trust.ts';
 

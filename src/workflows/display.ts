@@ -2,7 +2,7 @@ import { defineSearchAttributeKey } from '@temporalio/common';
 import { setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow';
 import { ATTRIBUTES } from '../decision/names.ts';
 import type { DecisionRecord } from '../decision/record.ts';
-import { tagsOf } from '../decision/tags.ts';
+import { indexedTool, tagsOf } from '../decision/tags.ts';
 import { asMarkdownText } from '../decision/values.ts';
 
 const stateKey = defineSearchAttributeKey(ATTRIBUTES.state.name, ATTRIBUTES.state.type);
@@ -38,7 +38,7 @@ export class Display {
     this.indexed = indexed;
     upsertSearchAttributes([
       { key: stateKey, value: state },
-      { key: toolKey, value: action.tool ?? null },
+      { key: toolKey, value: action.tool ? indexedTool(action.tool) : null },
       { key: deadlineKey, value: deadline ? new Date(deadline) : null },
       { key: tagsKey, value: tags.length > 0 ? tags : null },
     ]);

@@ -1,9 +1,11 @@
 import { readableTime } from '../../loopgrid/timeline.ts';
 import {
   type BundleVerification,
+  type Claim,
+  type ClaimCheck,
+  checkClaim,
   type InvalidBundle,
   type ValidBundle,
-  VerifyOptionError,
   verifyBundle,
 } from '../../verify/index.ts';
 import { readText } from '../input.ts';
@@ -14,6 +16,9 @@ export interface VerifyCommandOptions {
   expectedKeyId?: string;
   trustedPublicKey?: string;
   tsaCaFile?: string;
+  key?: string;
+  input?: string;
+  output?: string;
   json?: boolean;
 }
 
@@ -26,7 +31,6 @@ async function verifyFile(file: string, options: VerifyCommandOptions): Promise<
     tsaCa: await readIfGiven(options.tsaCaFile),
   };
   return withProgress('Verifying', (onProgress) => verifyBundle(file, { ...trust, onProgress })).catch((error) => {
-    if (error instanceof VerifyOptionError) throw new UsageError(error.message);
     throw error.syscall === 'open' ? new UsageError(`Cannot read ${file} (${error.code})`) : error;
   });
 }
@@ -59,9 +63,32 @@ function invalidLines({ failures }: InvalidBundle): string[] {
   return ['INVALID: do not rely on this bundle.', '', ...failures.map(({ where, reason }) => `  ${where}: ${reason}`)];
 }
 
+async function claimsIn({ key, ...options }: VerifyCommandOptions): Promise<Claim[]> {
+  const claims: Claim[] = [];
+  for (const kind of ['input', 'output'] as const) {
+    const json = await readIfGiven(options[kind]);
+    if (json !== undefined) claims.push({ kind, json, key: key ?? '' });
+  }
+  if (claims.length > 0 !== (key !== undefined)) throw new UsageError('--key goes together with --input or --output');
+  return claims;
+}
+
+function claimLines({ kind, holds, events }: ClaimCheck): string[] {
+  if (events.length === 0) return [`NOT SHOWN: this bundle discloses no commitment to a tool's ${kind}.`];
+  return [
+    holds
+      ? `MATCH: a recorded call has the claimed ${kind}.`
+      : `NO MATCH: no recorded call has the claimed ${kind} under this key.`,
+    ...events.map(({ matches, description }) => `  ${matches ? 'same     ' : 'different'}  ${description}`),
+  ];
+}
+
 export async function verify(file: string, options: VerifyCommandOptions): Promise<void> {
+  const claims = await claimsIn(options);
   const result = await verifyFile(file, options);
-  if (!result.valid) process.exitCode = 1;
-  if (options.json) printJson(result);
-  else for (const line of result.valid ? validLines(result) : invalidLines(result)) print(line);
+  const checks = result.valid ? claims.map((claim) => checkClaim(result, claim)) : [];
+  if (!result.valid || checks.some(({ holds }) => !holds)) process.exitCode = 1;
+  if (options.json) return printJson(checks.length > 0 ? { ...result, claims: checks } : result);
+  for (const line of result.valid ? validLines(result) : invalidLines(result)) print(line);
+  for (const check of checks) print('', ...claimLines(check));
 }
