@@ -258,3 +258,10 @@ describe('bad input', () => {
     expect((await report('nothing', { type: 'model_completed' })).http).toBe(404);
   });
 });
+
+test('checkOnly starts a call and leaves its grant', async () => {
+  const call = { input: { amount: 25 }, scope: unique(), policy: allow };
+  const { status, decisionId } = await api.call({ ...call, checkOnly: true });
+  expect([status, (await statusOf(decisionId)).state]).toEqual(['authorized', 'authorized']);
+  expect(await api.call(call)).toMatchObject({ status: 'granted', decisionId });
+});

@@ -44,6 +44,7 @@ export const grantAnswer = z.discriminatedUnion('status', [
     idempotencyKey: text,
     ...about,
   }),
+  z.object({ status: z.literal('authorized').describe('Only with `checkOnly`. It is not a grant'), ...about }),
   z.object({ status: z.literal('pending'), reason: text, ...about }),
   z.object({ status: z.literal('denied'), reason: text, edited: z.boolean().optional(), ...about }),
   z.object({ status: z.literal('spent'), reason: text, execution, ...about }),

@@ -5,13 +5,13 @@ import { InvalidInputError } from '../../decision/errors.ts';
 import { type About, aboutSchema } from '../../decision/messages.ts';
 import type { Duration } from '../../decision/values.ts';
 import { PolicyUnavailableError } from '../../decision/verdict.ts';
-import { Guard } from '../../hooks/guard.ts';
+import { Guard, type Ready } from '../../hooks/guard.ts';
 import type { ResumeOptions } from '../../hooks/guard-options.ts';
 import { hasVerdict, type OperatorPolicy, POLICY_TIMEOUT_MS } from '../operator-policy.ts';
 import { contentOf } from './events.ts';
 import type { CallRequest, JudgedInput, ResumeRequest } from './requests.ts';
 
-type Answer = Grant<unknown> | (Withheld & { needsVerdict?: { input: unknown } });
+type Answer = Grant<unknown> | Ready | (Withheld & { needsVerdict?: { input: unknown } });
 
 /** One request for a grant. The agent's policy runs elsewhere, so it is known only for the inputs that were sent. */
 export class GrantSeeker {
@@ -31,7 +31,8 @@ export class GrantSeeker {
     this.operator.joinedWith(request);
     const unseenEdit = hasVerdict(request) ? undefined : { input, summary: summary && `Edited from: ${summary}` };
     const guard = this.guardOf(request, tool, identity === undefined ? undefined : () => identity, unseenEdit);
-    return this.explained(await guard.acquire(input, { ...this.optionsOf(request), scope, key }));
+    const options = { ...this.optionsOf(request), scope, key };
+    return this.explained(await (request.checkOnly ? guard.check(input, options) : guard.acquire(input, options)));
   }
 
   resume(id: string, request: ResumeRequest): Promise<Answer> {

@@ -114,6 +114,7 @@ export const callRequest = aboutSchema.extend({
   tool: toolSchema,
   scope: labelSchema(512).describe('What the call belongs to. Equal calls in one scope are one decision'),
   key: labelSchema(512).optional().describe('Makes a deliberate repeat a decision of its own'),
+  checkOnly: z.boolean().optional().describe('Starts the decision and says where it stands, but takes no grant'),
   ...judgedInputSchema.shape,
   ...resumeRequest.shape,
 });
