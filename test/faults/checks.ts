@@ -1,0 +1,107 @@
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { connect, UnavailableError } from '../../src/index.ts';
+import { CoreClient } from '../../src/loopgrid/client.ts';
+
+const SETTLE_MS = 5 * 60_000;
+
+/** The only sequences of ledger events that each path may leave. They are written out here, not asked of the product. */
+const RUN = 'grant (uncertain|(uncertain )?returned( succeeded( charged_back)?)?)';
+const SEQUENCES = {
+  allowed: `created verdict ${RUN}`,
+  disputed: `created verdict ${RUN}`,
+  throws: 'created verdict grant (uncertain|(uncertain )?threw)',
+  approved: `created verdict approved ${RUN}`,
+  rejected: 'created verdict rejected',
+  blocked: 'created verdict',
+};
+
+function wordFor({ event_type: type, payload }) {
+  const words = {
+    decision_created: 'created',
+    policy_evaluated: 'verdict',
+    human_approved: 'approved',
+    human_rejected: 'rejected',
+    tool_requested: payload.source,
+    tool_executed: payload.status === 'completed' ? 'returned' : 'threw',
+    outcome_observed: payload.status,
+    incident_flagged: payload.code?.replace('execution_', ''),
+  };
+  return words[type] ?? type;
+}
+
+/** The decision's status once its evidence is written and its execution has ended or run out. */
+async function settled(decision, giveUpAt) {
+  for (; ; await sleep(500)) {
+    const isLate = Date.now() > giveUpAt;
+    const status = await decision.status().catch((error) => {
+      if (isLate || !(error instanceof UnavailableError)) throw error;
+    });
+    if (isLate || (status?.evidence.pending === 0 && status.state !== 'executing')) return status;
+  }
+}
+
+/** What is wrong with one decision. `facts` are what the agents noted for its job. */
+function faultsOf({ path, answers }, facts, status, words) {
+  const effects = facts.filter(({ fact }) => fact === 'effect');
+  const confirmed = facts.filter(({ fact }) => fact !== 'effect').map(({ fact }) => (fact === 'review' ? path : fact));
+  const isGranted = words.includes('grant');
+  const hasReturn = words.includes('returned') || words.includes('threw');
+  const broken = {
+    'the effect happened more than once': effects.length > 1,
+    'the effect happened without a grant': effects.some(({ decisionId }) => !isGranted || decisionId !== status.id),
+    'one job became two decisions': answers.some(({ decisionId }) => decisionId && decisionId !== status.id),
+    'a return is recorded for an effect that never happened': hasReturn && effects.length === 0,
+    'a confirmed message is not in the ledger': confirmed.some((word) => !words.includes(word)),
+    'the events are not once each and in order': !new RegExp(`^${SEQUENCES[path]}$`).test(words.join(' ')),
+    'the ledger and the workflow count different events': status.evidence.written !== words.length,
+    'evidence is pending or was refused': status.evidence.pending + status.evidence.refused > 0,
+    'uncertain does not mean a grant with no return': (isGranted && !hasReturn) !== (status.state === 'uncertain'),
+  };
+  return Object.keys(broken).filter((fault) => broken[fault]);
+}
+
+/** Compares what the agents did and were told with Temporal and the ledger. */
+export async function check({ env, core, factsFile }, jobs, startedAt) {
+  const decisions = await connect({ env, core });
+  const ledger = new CoreClient(core);
+  const factsByOrder = jobs.map(() => []);
+  for (const line of readFileSync(factsFile, 'utf8').trim().split('\n')) {
+    const fact = JSON.parse(line);
+    factsByOrder[fact.order].push(fact);
+  }
+
+  const faults = [];
+  const figures = { events: 0, grants: 0, effects: 0, uncertain: 0, uncertainWithEffect: 0 };
+  const giveUpAt = Date.now() + SETTLE_MS;
+  await pLimit(8).map(jobs, async (job) => {
+    for (const { error } of job.answers) if (error) faults.push(`job ${job.order} (${job.path}) threw ${error}`);
+    const id = job.answers.find(({ decisionId }) => decisionId)?.decisionId;
+    if (!id) return;
+    const status = await settled(decisions.get(id), giveUpAt);
+    const words = status.coreDecisionId ? (await ledger.getDecision(status.coreDecisionId)).events.map(wordFor) : [];
+    const facts = factsByOrder[job.order];
+    for (const fault of faultsOf(job, facts, status, words)) {
+      faults.push(`${id} (${job.path}, ${status.state}): ${fault}. The ledger has: ${words.join(' ')}`);
+    }
+    const effects = facts.filter(({ fact }) => fact === 'effect').length;
+    figures.events += words.length;
+    figures.grants += words.filter((word) => word === 'grant').length;
+    figures.effects += effects;
+    if (status.state === 'uncertain') {
+      figures.uncertain++;
+      figures.uncertainWithEffect += effects;
+    }
+  });
+
+  const chain = await ledger.verifyWorkspace(core.workspaceId);
+  if (!chain.valid) faults.push(`the chain does not verify: ${JSON.stringify(chain.failures.slice(0, 3))}`);
+  if (Number(chain.checked_events) !== figures.events) {
+    faults.push(`the ledger holds ${chain.checked_events} events, and the decisions account for ${figures.events}`);
+  }
+  // const audit = await decisions.audit({ from: startedAt, to: new Date() });
+  // AUDIT
+  await decisions.close();
+  return { faults, figures };
+}

@@ -1,0 +1,61 @@
+// Runs decisions while every kind of process is killed and the ledger's answers are spoiled. See docs/faults.md.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Command, InvalidArgumentError } from 'commander';
+import { withProgress } from '../../src/cli/progress.ts';
+import { check } from './checks.ts';
+import { startCluster } from './cluster.ts';
+import { dispatch } from './dispatch.ts';
+import { killAsPlanned, spoilRequests } from './faults.ts';
+import { planJobs, planKills } from './plan.ts';
+
+const STALL_MS = 3 * 60_000;
+
+const atLeast = (least) => (text) => {
+  if (!/^\d+$/.test(text) || Number(text) < least) throw new InvalidArgumentError(`Expected ${least} or more.`);
+  return Number(text);
+};
+const { decisions, kills, agents, seed } = new Command('npm run test:faults --')
+  .option('--decisions <n>', 'how many decisions', atLeast(6), 100)
+  .option('--kills <n>', 'how many processes to kill', atLeast(0), 8)
+  .option('--agents <n>', 'how many agent processes', atLeast(2), 3)
+  .option('--seed <text>', 'fixes the jobs, the order of kills and the faulty requests', '1')
+  .parse()
+  .opts();
+
+const folder = mkdtempSync(join(tmpdir(), 'loopgrid-faults-'));
+function fail(...faults) {
+  console.error(`FAILED with seed ${seed} (${faults.length} faults). The data and logs are in ${folder}`);
+  console.error(faults.slice(0, 30).join('\n'));
+  process.exit(1);
+}
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => fail('interrupted'));
+
+const startedAt = new Date();
+const cluster = await startCluster({ folder, agents, onCrash: (kind) => fail(`a process ended by itself: ${kind}`) });
+const killed = {};
+const spoiled = {};
+spoilRequests(cluster.proxy, seed, spoiled);
+
+const jobs = await withProgress('Running decisions under faults', async (advance) => {
+  let done = 0;
+  const watchdog = setTimeout(() => fail(`no job ended for ${STALL_MS / 1000} s`), STALL_MS);
+  const [ended] = await Promise.all([
+    dispatch(cluster.members.agent, planJobs(seed, decisions), () => {
+      watchdog.refresh();
+      advance(++done, decisions);
+    }),
+    killAsPlanned(cluster.members, planKills(seed, kills, decisions), () => done, killed),
+  ]);
+  clearTimeout(watchdog);
+  return ended;
+});
+
+const { faults, figures } = await withProgress('Checking', () => check(cluster, jobs, startedAt));
+await cluster.stop();
+const seconds = Math.round((Date.now() - startedAt) / 1000);
+console.log(JSON.stringify({ seed, decisions, killed, spoiled, ...figures, seconds }, null, 2));
+if (faults.length > 0) fail(...faults);
+rmSync(folder, { recursive: true });
+console.log('Every check held.');
