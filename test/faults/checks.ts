@@ -100,8 +100,11 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
   if (Number(chain.checked_events) !== figures.events) {
     faults.push(`the ledger holds ${chain.checked_events} events, and the decisions account for ${figures.events}`);
   }
-  // const audit = await decisions.audit({ from: startedAt, to: new Date() });
-  // AUDIT
+  const audit = await decisions.audit({ from: startedAt, to: new Date() });
+  faults.push(...audit.findings.map((finding) => `the audit found ${JSON.stringify(finding)}`));
+  if (audit.decisions !== jobs.length || audit.events !== figures.events || audit.pending > 0) {
+    faults.push(`the audit saw ${audit.decisions} decisions and ${audit.events} events, ${audit.pending} pending`);
+  }
   await decisions.close();
   return { faults, figures };
 }

@@ -58,10 +58,16 @@ export async function startCluster({ folder, agents, onCrash }) {
   async function agent() {
     const child = fork(`${ROOT}test/faults/agent.mjs`, [factsFile], { env: cleanEnv(env), execArgv: [] });
     const exited = once(child, 'exit');
-    await Promise.race([once(child, 'message'), exited.then(() => Promise.reject(new Error('An agent did not start')))]);
+    await Promise.race([
+      once(child, 'message'),
+      exited.then(() => Promise.reject(new Error('An agent did not start'))),
+    ]);
     return { pid: child.pid, exited, child };
   }
-  const some = (count, kind, launch) => [kind, Array.from({ length: count }, () => new Member(launch, () => onCrash(kind)))];
+  const some = (count, kind, launch) => [
+    kind,
+    Array.from({ length: count }, () => new Member(launch, () => onCrash(kind))),
+  ];
   const members = Object.fromEntries([
     some(1, 'temporal', () => startTemporalServer({ dataDir: folder, port: temporalPort })),
     some(1, 'ledger', () => command('ledger', '--data', join(folder, 'ledger'), '--port', `${ledgerPort}`)),
