@@ -6,11 +6,12 @@ import { BODY_BYTES } from './api/requests.ts';
 import { answer, authenticate } from './api/route.ts';
 import { ROUTES } from './api/routes.ts';
 import { Problem, problemOf } from './errors.ts';
+import { inboxApp } from './inbox/index.ts';
+import { STYLE_SOURCE } from './inbox/style.ts';
 import type { Services } from './services.ts';
 
 const READY_MS = 2000;
 const NONE = ["'none'"];
-const SELF = ["'self'"];
 
 /** A client that is cut off while it sends sees a broken pipe instead of the refusal, so the rest is read, within reason. */
 async function finishReading({ body, bodyUsed, headers }: Request): Promise<boolean> {
@@ -28,9 +29,9 @@ export function serverApp(services: Services): Hono {
     secureHeaders({
       contentSecurityPolicy: {
         defaultSrc: NONE,
-        styleSrc: SELF,
-        imgSrc: SELF,
-        formAction: SELF,
+        styleSrc: [STYLE_SOURCE],
+        imgSrc: ['data:'],
+        formAction: ["'self'"],
         baseUri: NONE,
         frameAncestors: NONE,
       },
@@ -68,6 +69,7 @@ export function serverApp(services: Services): Hono {
     authenticate(services, c);
     throw new Problem('not_found', `There is no ${c.req.method} at this path. /openapi.json lists what there is.`);
   });
+  app.route('/', inboxApp(services));
 
   return app.onError((error, c) => {
     const { code, message, status } = problemOf(error);

@@ -50,7 +50,9 @@ const environmentSchema = z.object({
     .refine((given) => !URL.canParse(given) || new URL(given).pathname === '/', 'must have no path')
     .optional(),
   LOOPGRID_TEMPORAL_UI_URL: url.optional(),
-  LOOPGRID_TEMPORAL_OIDC_ISSUER: url.optional(),
+  LOOPGRID_TEMPORAL_OIDC_ISSUER: url
+    .regex(/^(https:|http:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(\/|$))/i, 'must be https, except on loopback')
+    .optional(),
   LOOPGRID_TEMPORAL_OIDC_SCOPE: z.string().default('openid email profile'),
   LOOPGRID_TEMPORAL_OIDC_NAME_CLAIM: z.enum(['email', 'sub']).default('email'),
   LOOPGRID_TEMPORAL_OIDC_GROUPS_CLAIM: z.string().default('groups'),

@@ -1,6 +1,7 @@
 import { Client } from '@temporalio/client';
 import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
 import { type ActivityOptions, createActivities } from '../activities/index.ts';
+import { notifierIn } from '../activities/notify.ts';
 import type { Activities } from '../activities/types.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 import { coreSettingsIn } from '../loopgrid/settings.ts';
@@ -45,7 +46,7 @@ export async function prepareWorker(options: DecisionWorkerOptions = {}): Promis
   const { activities, release } = createActivities({
     core,
     reviewPublicKeys: options.reviewPublicKeys ?? env.LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY?.split(','),
-    notify: options.notify,
+    notify: options.notify ?? notifierIn(env),
   });
   const connection = options.connection ?? (await NativeConnection.connect(settings.connection));
   try {
