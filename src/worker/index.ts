@@ -9,6 +9,7 @@ import { ensureAttributes } from '../namespace/attributes.ts';
 import { type TemporalOptions, temporalSettings } from '../namespace/environment.ts';
 import { checkedSecret, pinSecret } from '../namespace/secret.ts';
 import { builtFile, WORKFLOW_BUNDLE } from './built-files.ts';
+import { WORKER_TUNING } from './tuning.ts';
 
 export interface DecisionWorkerOptions extends TemporalOptions, Partial<ActivityOptions> {
   /** A connection that the caller made and will close. */
@@ -76,10 +77,7 @@ export async function startWorker(options: DecisionWorkerOptions = {}): Promise<
   const worker = await Worker.create({
     ...prepared,
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
-    maxCachedWorkflows: 500,
-    // Well under the gate's timeout, so that a call outlives the death of the worker that last had its decision.
-    stickyQueueScheduleToStartTimeout: '2 seconds',
-    shutdownGraceTime: '2 seconds',
+    ...WORKER_TUNING,
     ...options.tuning,
   });
   const stopped = worker.run().finally(() => (options.connection ? undefined : prepared.connection.close()));
