@@ -39,6 +39,10 @@ export class Outbox {
     return this.outage !== undefined && this.outage !== 'rate_limit';
   }
 
+  get isOnFirstWrite(): boolean {
+    return this.isBusy && this.deliveries.length === 0 && this.outage === undefined;
+  }
+
   timeline(skip: number): TimelineEntry[] {
     return pageOf(this.journal.events, skip).map((event, offset) => ({ ...event, ...this.deliveries[skip + offset] }));
   }

@@ -84,7 +84,9 @@ export class Run {
     }
     this.outbox.send();
     this.notices.send();
-    this.display.index(record, this.outbox.isStuck);
+    // A decision that ends before it was ever listed is indexed as it closes, which saves the server a write.
+    const isAboutToClose = isFinal(record.state) && this.outbox.isOnFirstWrite;
+    if (!isAboutToClose) this.display.index(record, this.outbox.isStuck);
     if (deadline)
       this.alarm.ringBy(deadline, record.memory.escalateAt ? 'Escalate the review' : `Deadline: ${record.state}`);
     if (now < this.stayUntil) this.alarm.ringBy(this.stayUntil, 'Stay open for more late facts');
