@@ -1,6 +1,7 @@
 """Real Haystack Agents with scripted models, and a view of what the ledger holds."""
 
 import os
+import uuid
 
 import httpx
 from haystack.components.agents import Agent
@@ -35,6 +36,14 @@ def call(name="refund", id="call-1", **arguments):
 
 def tool(name, function=None, **options):
     return Tool(name=name, description=name, parameters={"type": "object"}, function=function, **options)
+
+
+def lookup():
+    return "found"
+
+
+def unique():
+    return uuid.uuid4().hex
 
 
 class Bank:
@@ -92,3 +101,24 @@ def assert_complete(view):
     assert (view["coverage"]["score"], view["coverage"]["complete"]) == (100, True)
     assert (view["verification"]["valid"], view["verification"]["failures"]) == (True, [])
     assert "incident_flagged" not in types_of(view)
+
+
+def start(client, policy=ALLOW, **more):
+    return client.start_decision(**{**ABOUT, "proposed_action": PROPOSAL, "policy": policy, **more})["decision_id"]
+
+
+def signed(client, decision_id):
+    """What the ledger holds for one of our decisions, once all is written."""
+    assert client.flush(decision_id=decision_id)
+    return in_ledger(client.status(decision_id)["coreDecisionId"])
+
+
+def review(decision_id, **body):
+    """Reviews with a reviewer's own token, as the inbox would."""
+    url = f"{os.environ['LOOPGRID_TEMPORAL_URL']}/v1/decisions/{decision_id}/reviews"
+    httpx.post(url, json=body, headers={"Authorization": f"Bearer {os.environ['REVIEWER_TOKEN']}"}).raise_for_status()
+
+
+def fates_of(result):
+    """For each call that a guard removed, its status and decision."""
+    return [message.meta["loopgrid"] for message in result["messages"] if "loopgrid" in message.meta]

@@ -4,7 +4,6 @@ import os
 import zipfile
 
 import pytest
-from haystack.tracing import disable_tracing
 from loopgrid import LoopGrid
 from loopgrid_haystack import LoopGridHaystack
 
@@ -48,10 +47,9 @@ def test_the_sdk_rejects_through_the_review_route():
 
 
 @pytest.mark.parametrize("policy", [ALLOW, HOLD], ids=["quickstart", "confirmation"])
-def test_loopgrid_haystack_completes_its_flow(policy, request):
+def test_loopgrid_haystack_completes_its_flow(policy):
     loopgrid = LoopGridHaystack(**CORE, workspace_id="default", agent_id="support-agent")
     loopgrid.enable_tracing()
-    request.addfinalizer(disable_tracing)
     decision_id = loopgrid.start_decision(**ABOUT, proposed_action=PROPOSAL, policy=policy)["decision_id"]
 
     def approve(_params):

@@ -1,0 +1,202 @@
+import asyncio
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+from haystack.components.agents.state import State, replace_values
+from haystack.dataclasses import ChatMessage, ToolCall
+from haystack.tools import Tool
+
+from .api import decision_path, given
+from .content import digest, model_turn
+from .errors import InvalidInputError
+from .grants import Grant, gated
+from .seeker import Ask, GrantSeeker, PerCall, Withheld, for_call, in_thread, withheld_by
+
+T = TypeVar("T")
+#: By the call's position in its message.
+Answers = dict[int, Grant | Withheld]
+
+_LEADS = {
+    "pending": "Not run: this call is held for review. Do not try another way. It can be made again once approved.",
+    "denied": "Not run: this call is denied.",
+    "spent": "Not run again.",
+    "unavailable": "Not run: this call could not be checked. It can be tried again.",
+}
+
+logger = logging.getLogger(__package__)
+
+
+@dataclass(frozen=True)
+class Executed:
+    decision_id: str
+    output: Any = field(repr=False)
+    status: Literal["executed"] = "executed"
+
+
+class GuardHook:
+    """Lets a call run only with its decision's one grant. `LoopGridTemporal.guard` makes one."""
+
+    allowed_hook_points = ("before_tool",)
+
+    def __init__(
+        self,
+        seeker: GrantSeeker,
+        *,
+        scope: str | None,
+        unguarded: Collection[str],
+        repeatable: PerCall[bool],
+        wait: float,
+    ) -> None:
+        self._seeker = seeker
+        self._scope = scope
+        self._unguarded = {unguarded} if isinstance(unguarded, str) else set(unguarded)
+        self._repeatable = repeatable
+        self._wait = wait
+
+    def run(self, state: State) -> None:
+        with self._deciding(state, None) as answers:
+            self._apply(state, answers.result())
+
+    async def run_async(self, state: State) -> None:
+        with self._deciding(state, asyncio.get_running_loop()) as answers:
+            self._apply(state, await asyncio.wrap_future(answers))
+
+    def resume(self, decision_id: str, tool: Tool) -> Executed | Withheld:
+        """Runs a held call on its sealed input, with no Agent, if it has been approved. A tool's error is raised."""
+        if tool.inputs_from_state:
+            raise InvalidInputError(f"{tool.name} takes inputs from an Agent's state, so only an Agent can run it")
+        ask = Ask(tool, ToolCall(tool_name=tool.name, arguments={}), decision_path(decision_id, "resume"), {})
+
+        def take() -> Grant | Withheld:
+            if self._seeker.reporter.api.request(decision_path(decision_id))["action"].get("tool") != tool.name:
+                raise InvalidInputError(f"The decision is about another tool than {tool.name}")
+            return self._seeker.take(ask)
+
+        answer = _or_withheld(take)
+        if isinstance(answer, Withheld):
+            return answer
+        once, arguments = gated(tool, [answer]), deepcopy(answer.arguments)
+        if tool.function is None:
+            return Executed(answer.decision_id, in_thread(lambda: asyncio.run(once.invoke_async(**arguments))).result())
+        return Executed(answer.decision_id, once.invoke(**arguments))
+
+    @contextmanager
+    def _deciding(self, state: State, loop: asyncio.AbstractEventLoop | None) -> Iterator["Future[Answers]"]:
+        context = state.data.get("hook_context") or {}
+        scope = context.get("loopgrid_scope", self._scope)
+        if scope is None or not str(scope).strip():
+            raise InvalidInputError(
+                'A guard needs a scope, such as the id of the ticket: pass hook_context={"loopgrid_scope": …} to run()'
+            )
+        common = given(scope=str(scope), requestedBy=context.get("loopgrid_requested_by"))
+        messages = list(state.data.get("messages") or [])
+        tools = {tool.name: tool for tool in state.data["tools"] if tool.name not in self._unguarded}
+        abandoned = threading.Event()
+        asks = {
+            position: Ask(tools[call.tool_name], call, "/v1/calls", dict(common), loop, abandoned)
+            for position, call in enumerate(messages[-1].tool_calls if messages else [])
+            if call.tool_name in tools
+        }
+        answers = in_thread(partial(self._decide, messages, asks))
+        try:
+            yield answers
+        except BaseException:
+            abandoned.set()
+            answers.add_done_callback(_release)
+            raise
+
+    def _decide(self, messages: list[ChatMessage], asks: dict[int, Ask]) -> Answers:
+        """No grant is taken until every call is judged and every wait is over, so none ages while a sibling waits."""
+        until = time.monotonic() + self._wait
+
+        def prepare(position: int) -> None:
+            ask = asks[position]
+            ask.body["modelTurn"] = model_turn(messages[:-1], messages[-1:], self._seeker.reporter.capture_content)
+            if for_call(self._repeatable, ask.call):
+                ask.body["key"] = _model_call_key(messages, position)
+            self._seeker.propose(ask)
+            self._seeker.await_review(ask, until)
+
+        failed = {position: answer for position, answer in _each(asks, prepare).items() if answer}
+        return _each(asks.keys() - failed.keys(), lambda position: self._seeker.take(asks[position])) | failed
+
+    def _apply(self, state: State, answers: Answers) -> None:
+        grants = _grants_in(answers)
+        # This list is the one that the Agent runs the step's calls from. It makes a new one for each step.
+        tools = state.data["tools"]
+        tools[:] = [tool if tool.name in self._unguarded else gated(tool, grants, state) for tool in tools]
+        if answers:
+            *earlier, pending = state.data["messages"]
+            state.set("messages", [*earlier, *_rewritten(pending, answers)], handler_override=replace_values)
+
+
+def _model_call_key(messages: list[ChatMessage], position: int) -> str:
+    """Ids can be missing or reused, so equal calls are counted. A replay, whose results differ, gets the same keys."""
+    call = messages[-1].tool_calls[position]
+    earlier = [each for message in messages[:-1] for each in message.tool_calls] + messages[-1].tool_calls[:position]
+    return digest([call.id, earlier.count(call)])
+
+
+def _or_withheld(work: Callable[[], T]) -> T | Withheld:
+    try:
+        return work()
+    except Exception as error:
+        withheld = withheld_by(error)
+        logger.warning("A guarded call was not run: %s", withheld.reason)
+        return withheld
+
+
+def _each(positions: Iterable[int], work: Callable[[int], T]) -> dict[int, T | Withheld]:
+    started = {position: in_thread(partial(_or_withheld, partial(work, position))) for position in positions}
+    return {position: future.result() for position, future in started.items()}
+
+
+def _grants_in(answers: Answers) -> list[Grant]:
+    return [answer for answer in answers.values() if isinstance(answer, Grant)]
+
+
+def _release(answers: "Future[Answers]") -> None:
+    for grant in [] if answers.exception() else _grants_in(answers.result()):
+        grant.release()
+
+
+def _rewritten(pending: ChatMessage, answers: Answers) -> list[ChatMessage]:
+    """The Agent runs the calls of the last message only, so refused calls and their results go before it."""
+    refused, refusals, notes, surviving = [], [], [], []
+    for position, call in enumerate(pending.tool_calls):
+        answer = answers.get(position)
+        if isinstance(answer, Withheld):
+            refused.append(call)
+            refusals.append(_refusal(call, answer))
+            continue
+        surviving.append(replace(call, arguments=deepcopy(answer.arguments)) if answer else call)
+        if answer and answer.edited:
+            notes.append(ChatMessage.from_user(_edit_note(call, answer.arguments)))
+    if not refused and surviving == pending.tool_calls:
+        return [pending]
+
+    def holding(calls: list[ToolCall]) -> list[ChatMessage]:
+        text, meta, name, reasoning = pending.text, pending.meta, pending.name, pending.reasoning
+        return [ChatMessage.from_assistant(text, meta, name, calls, reasoning=reasoning)] if calls else []
+
+    return [*holding(refused), *refusals, *notes, *holding(surviving)]
+
+
+def _refusal(call: ToolCall, answer: Withheld) -> ChatMessage:
+    note = "" if answer.edited_input is None else f" {_edit_note(call, answer.edited_input)}"
+    text = f"{_LEADS[answer.status]} {answer.reason.rstrip('.')}.{note}"
+    meta = {"loopgrid": {"status": answer.status, "decision_id": answer.decision_id}}
+    return ChatMessage.from_tool(text, origin=call, error=True, meta=meta)
+
+
+def _edit_note(call: ToolCall, edited: object) -> str:
+    return f"A reviewer changed the input of {call.tool_name} to {json.dumps(edited, ensure_ascii=False)}."
