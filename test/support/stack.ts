@@ -45,7 +45,7 @@ Runtime.install({
  * A real Temporal server, ledger and worker for one test file, with a fault proxy in front of the ledger. The fields
  * are there once the tests run. `env` is what another process needs. Run `npm run build` first.
  */
-export function useStack({ privacyMode, workerOptions } = {}) {
+export function useStack({ privacyMode, workerOptions, secret = 'the-secret-of-the-test-namespace' } = {}) {
   const dataDir = mkdtempSync(join(tmpdir(), 'loopgrid-test-'));
   const clients = [];
   const stack = {
@@ -86,7 +86,7 @@ export function useStack({ privacyMode, workerOptions } = {}) {
       TEMPORAL_ADDRESS: stack.temporal.address,
       LOOPGRID_BASE_URL: stack.proxy.url,
       LOOPGRID_API_KEY: apiKey,
-      LOOPGRID_TEMPORAL_SECRET: 'the-secret-of-the-test-namespace',
+      LOOPGRID_TEMPORAL_SECRET: secret,
       LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY: new ReviewSigner(REVIEW_KEY).publicKey,
     };
     await stack.startWorker();
