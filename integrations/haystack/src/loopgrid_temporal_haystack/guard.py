@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from haystack.components.agents.state import State, replace_values
+from haystack.core.errors import DeserializationError, SerializationError
 from haystack.dataclasses import ChatMessage, ToolCall
 from haystack.tools import Tool
 
@@ -31,6 +32,7 @@ _LEADS = {
     "spent": "Not run again.",
     "unavailable": "Not run: this call could not be checked. It can be tried again.",
 }
+_NOT_SAVED = "A guard holds functions, so it cannot be saved. Add it after loading, with Agent.clone(hooks=…)"
 
 logger = logging.getLogger(__package__)
 
@@ -88,6 +90,13 @@ class GuardHook:
         if tool.function is None:
             return Executed(answer.decision_id, in_thread(lambda: asyncio.run(once.invoke_async(**arguments))).result())
         return Executed(answer.decision_id, once.invoke(**arguments))
+
+    def to_dict(self) -> dict[str, Any]:
+        raise SerializationError(_NOT_SAVED)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "GuardHook":
+        raise DeserializationError(_NOT_SAVED)
 
     @contextmanager
     def _deciding(self, state: State, loop: asyncio.AbstractEventLoop | None) -> Iterator["Future[Answers]"]:
