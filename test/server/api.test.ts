@@ -265,3 +265,12 @@ test('checkOnly starts a call and leaves its grant', async () => {
   expect([status, (await statusOf(decisionId)).state]).toEqual(['authorized', 'authorized']);
   expect(await api.call(call)).toMatchObject({ status: 'granted', decisionId });
 });
+
+test('events sent without confirmation are queued, and checked once there are a hundred', async () => {
+  const { id } = await api.start({ policy: allow });
+  const send = async (length) => {
+    const events = Array.from({ length }, () => ({ type: 'model_completed' }));
+    return (await api.tell('agent', id, 'events', { events, confirm: false })).results[0].status;
+  };
+  expect([await send(99), await send(1), await send(1)]).toEqual(['queued', 'accepted', 'queued']);
+});

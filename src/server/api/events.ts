@@ -7,7 +7,7 @@ import { LimitError } from '../../decision/errors.ts';
 import { LIMITS } from '../../decision/limits.ts';
 import { parseSignal, type Signal } from '../../decision/parse.ts';
 import type { DecisionRecord } from '../../decision/record.ts';
-import type { ReportedEvent, Value } from './requests.ts';
+import { BATCH_EVENTS, type EventsRequest, type ReportedEvent, type Value } from './requests.ts';
 
 export interface EventResult {
   messageId: string;
@@ -21,13 +21,18 @@ const MOST_REMEMBERED = 10_000;
 
 /** Even a refused signal takes room in a history, so a decision that has refused this many is sent no more. */
 const overrun = new Set<string>();
+const unchecked = new Map<string, number>();
 
 export function contentOf(value: Value): unknown {
   return value && ('sha256' in value ? new Digest(value.sha256) : value.content);
 }
 
 /** Hands events to Temporal in order, and says of each whether the decision took it. */
-export async function reportEvents(session: Session, id: string, events: ReportedEvent[]): Promise<EventResult[]> {
+export async function reportEvents(
+  session: Session,
+  id: string,
+  { events, confirm: isAsked }: EventsRequest,
+): Promise<EventResult[]> {
   if (overrun.has(id))
     throw new LimitError(`The decision has refused over ${LIMITS.events} messages, and takes no more`);
   const signals = events.map((event) => signalOf(session, id, event));
@@ -40,8 +45,16 @@ export async function reportEvents(session: Session, id: string, events: Reporte
       Object.assign(result, { status: 'refused', reason: error.reason });
     });
   }
-  await confirm(session, id, results);
+  if (isAsked || isDueForCheck(id, events.length)) await confirm(session, id, results);
   return results;
+}
+
+/** A sender that never asks for confirmation must still be stopped once its decision is overrun. */
+function isDueForCheck(id: string, added: number): boolean {
+  const count = (unchecked.get(id) ?? 0) + added;
+  if (unchecked.size >= MOST_REMEMBERED) unchecked.clear();
+  unchecked.set(id, count % BATCH_EVENTS);
+  return count >= BATCH_EVENTS;
 }
 
 async function confirm({ link, records }: Session, id: string, results: EventResult[]): Promise<void> {

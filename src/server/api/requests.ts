@@ -70,7 +70,10 @@ const eventSchema = z.discriminatedUnion('type', [
   }),
 ]);
 
-export const eventsRequest = z.strictObject({ events: z.array(eventSchema).min(1).max(BATCH_EVENTS) });
+export const eventsRequest = z.strictObject({
+  events: z.array(eventSchema).min(1).max(BATCH_EVENTS),
+  confirm: z.boolean().default(true).describe('With false, the answer does not wait for a worker to read the events'),
+});
 
 const verdicts = {
   policy: verdictSchema.optional().describe("The agent's own verdict"),
@@ -153,6 +156,7 @@ export const listQuery = z.strictObject({
 export const bundleQuery = z.strictObject({ includePayloads: z.stringbool().optional() });
 
 export type Value = z.output<typeof valueSchema>;
+export type EventsRequest = z.output<typeof eventsRequest>;
 export type ReportedEvent = z.output<typeof eventSchema>;
 export type JudgedInput = z.output<typeof judgedInputSchema>;
 export type ResumeRequest = z.output<typeof resumeRequest>;

@@ -89,7 +89,7 @@ export const ROUTES: Route[] = [
     request: requests.eventsRequest,
     answer: answers.eventsAnswer,
     handle: async ({ services, id, request }) => ({
-      results: await reportEvents(services.decisions.session, id, request.events),
+      results: await reportEvents(services.decisions.session, id, request),
     }),
   }),
   route({
