@@ -1,5 +1,7 @@
-import { beforeAll, test } from 'vitest';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
 import { HOLDERS, useServer } from '../server/support.ts';
+import { ROOT, run } from '../support/processes.ts';
 import { useStack } from '../support/stack.ts';
 import { PYTEST_TIMEOUT, pytest } from './pytest.ts';
 import { pythonEnv } from './python.ts';
@@ -26,3 +28,15 @@ test.each(['evidence', 'tracing', 'delivery', 'guard', 'hol_guard'])(
   (subject) => pytest(bin, [`test_${subject}.py`], settings()),
   PYTEST_TIMEOUT,
 );
+
+test('an agent that is killed while Core is down loses nothing that it handed over', async () => {
+  stack.proxy.intercept = () => 'drop';
+  const script = join(ROOT, 'test/interop/haystack/killed_agent.py');
+  const env = { ...settings(), HAYSTACK_TELEMETRY_ENABLED: 'false' };
+  const { code, stdout, stderr } = await run(join(bin, 'python'), [script], { env });
+  stack.proxy.intercept = undefined;
+  expect(code, stderr).toBe('SIGKILL');
+  expect((await stack.eventTypes(stdout.trim())).join(' ')).toBe(
+    'decision_created policy_evaluated model_completed tool_requested tool_executed model_completed',
+  );
+});

@@ -98,7 +98,7 @@ def test_denied_and_held_calls_are_removed_and_their_siblings_run(run, bank):
     hooks = {"before_tool": [guard(unguarded=["lookup"])]}
     result = run(agent(Toolset([bank.tool, tool("lookup", lookup)]), hooks, calls))
     assert bank.runs == [{"amount": 25}]
-    assert sorted(fate["status"] for fate in fates_of(result)) == ["denied", "pending", "spent"]
+    assert sorted(fate["status"] for fate in fates_of(result)) == ["denied", "denied", "pending", "spent"]
     told = {each.origin.arguments.get("amount", each.origin.tool_name): each for each in results_of(result)}
     assert told[5000].error and told[5000].result.startswith("Not run: this call is denied. The policy blocked")
     assert told[250].error and told[250].result.startswith("Not run: this call is held for review")
@@ -296,6 +296,29 @@ def test_a_tool_error_that_ends_the_run_is_recorded_and_so_is_its_sibling(run):
         run(agent([tool("refund", divide)], hooks, calls, raise_on_tool_invocation_failure=True))
     [failed], [completed] = (payloads_of(signed(client, ids[amount]), "tool_executed") for amount in (0, 1))
     assert (failed["status"], failed["error_type"], completed["status"]) == ("failed", "ZeroDivisionError", "completed")
+
+
+def test_a_tool_that_another_hook_hides_from_the_state_does_not_run_unguarded(run, bank):
+    def hide(state: State):
+        state.set("tools", [])
+
+    result = run(agent([bank.tool], {"before_tool": [FunctionHook(hide), guard()]}, [call(amount=5000)]))
+    assert (bank.runs, fates_of(result)[0]["status"]) == ([], "denied")
+
+
+def test_a_return_is_recorded_even_if_its_output_cannot_be_read(run):
+    own, circular, ids = LoopGridTemporal(), [], []
+    circular.append(circular)
+
+    def refund(amount):
+        ids.append(current_grant().decision_id)
+        return circular
+
+    tools = [tool("refund", refund, outputs_to_string={"handler": lambda _: "ok"})]
+    run(agent(tools, {"before_tool": [guard(of=own)]}, [call(amount=1)]))
+    assert payloads_of(signed(own, ids[0]), "tool_executed")[0]["status"] == "completed"
+    with pytest.raises(LoopGridError, match="output could not be read"):
+        own.assert_healthy()
 
 
 def assert_removed(run, bank, hook, caplog, told, **arguments):

@@ -108,14 +108,18 @@ class GuardHook:
             )
         common = given(scope=str(scope), requestedBy=context.get("loopgrid_requested_by"))
         messages = list(state.data.get("messages") or [])
-        tools = {tool.name: tool for tool in state.data["tools"] if tool.name not in self._unguarded}
+        tools = {tool.name: tool for tool in state.data["tools"]}
+        calls = messages[-1].tool_calls if messages else []
+        guarded = {position: call for position, call in enumerate(calls) if call.tool_name not in self._unguarded}
         abandoned = threading.Event()
         asks = {
             position: Ask(tools[call.tool_name], call, "/v1/calls", dict(common), loop, abandoned)
-            for position, call in enumerate(messages[-1].tool_calls if messages else [])
+            for position, call in guarded.items()
             if call.tool_name in tools
         }
-        answers = in_thread(partial(self._decide, messages, asks))
+        # Leaving these to the Agent would let them run if another hook had only hidden their tool from the state.
+        unknown = Withheld("denied", f"There is no such tool. The tools are: {', '.join(tools)}")
+        answers = in_thread(lambda: dict.fromkeys(guarded, unknown) | self._decide(messages, asks))
         try:
             yield answers
         except BaseException:

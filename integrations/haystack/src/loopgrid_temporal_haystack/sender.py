@@ -113,7 +113,9 @@ class Sender:
 
     def _send(self, decision_id: str, batch: list[bytes]) -> None:
         try:
-            answer = self._api.request(decision_path(decision_id, "events"), b'{"events":[%b]}' % b",".join(batch))
+            # Later events would wait in memory while a worker confirmed these. The status shows refusals too.
+            body = b'{"confirm":false,"events":[%b]}' % b",".join(batch)
+            answer = self._api.request(decision_path(decision_id, "events"), body)
             for result in answer["results"]:
                 if result["status"] == "refused":
                     self.fail(decision_id, f"an event was refused: {result['reason']}")
