@@ -3,6 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { UsageError } from './output.ts';
 
 export function parseJsonArgument(text: string, what: string): unknown {
+  if (!text.trim()) throw new UsageError(`${what} is empty`);
   try {
     return JSON.parse(text);
   } catch (error) {

@@ -32,8 +32,9 @@ export async function requestGrant<Input>(
   // A decision that began with this turn drops it as a repeat. Two contents would not fit one message.
   const turn = start?.modelCompleted ?? (modelTurn && reports.guardedTurn(modelTurn));
   const model = turn && content ? { ...turn, content: undefined } : turn;
+  const currentVerdict = start?.policy?.decision;
   const answer = await orUnavailable(id, () =>
-    gate.ask(id, { tool, call, inputCommitment: keys.commit(input), model, content }, start),
+    gate.ask(id, { tool, call, inputCommitment: keys.commit(input), currentVerdict, model, content }, start),
   );
   if (answer.status !== 'granted') return { ...answer, decisionId: id };
   return {

@@ -14,7 +14,7 @@ export type GateRefusal =
 
 export type GateAnswer = { status: 'granted'; idempotencyKey: string } | GateRefusal;
 
-type Call = Pick<AuthorizeRequest, 'tool' | 'inputCommitment'>;
+type Call = Pick<AuthorizeRequest, 'tool' | 'inputCommitment' | 'currentVerdict'>;
 
 const SPENT: Record<ExecutionStatus, string> = {
   running: 'The action has already started and has not returned yet',
@@ -41,6 +41,10 @@ export function refusalFor(record: DecisionRecord, call: Call): GateRefusal | un
   if (state === 'blocked') return denied(because('The policy blocked this action', verdict?.reason));
   if (state === 'rejected') return denied(because('A reviewer rejected this action', record.reviews.at(-1)?.reason));
   if (isFinal(state)) return denied(`The decision is ${state}`);
+  if (call.currentVerdict === 'blocked') return denied('The policy now blocks this action');
+  if (call.currentVerdict === 'human_approval_required' && verdict?.decision === 'auto_allowed') {
+    return denied('The policy now asks for a review, which this decision cannot take; ask again with a new key');
+  }
   if (state === 'open') return { status: 'pending', reason: 'The decision has no verdict yet' };
   if (state === 'authorized') return undefined;
   return { status: 'pending', reason: because('A person must approve this action', verdict?.reason) };

@@ -8,7 +8,7 @@ import {
   personSchema,
   textSchema,
 } from './values.ts';
-import { verdictSchema } from './verdict.ts';
+import { VERDICTS, verdictSchema } from './verdict.ts';
 
 export const decisionIdSchema = nameSchema(200);
 export const toolSchema = nameSchema(128);
@@ -93,6 +93,8 @@ export const authorizeSchema = z.strictObject({
   inputCommitment: commitmentSchema,
   /** Epoch milliseconds after which the caller will have gone, so no grant may be given. */
   notAfter: z.number(),
+  /** What the policy says now. The first verdict stays on record, but a stricter one withholds the grant. */
+  currentVerdict: z.enum(VERDICTS).optional(),
   /** The model turn that led to this attempt, recorded ahead of the grant. */
   model: modelCompletedSchema.optional(),
   content,

@@ -88,11 +88,23 @@ function storable(value: unknown, path: string[]): unknown {
   throw new InvalidInputError(`${shorten(path.join('.'), 120) || 'message'}: ${kind} is not a JSON value`);
 }
 
+/** Other languages write null for a field that is left out. Only those that the schema objects to are dropped. */
+function dropNulls(message: unknown, issues: z.core.$ZodIssue[]): boolean {
+  type Node = Record<PropertyKey, unknown> | undefined;
+  const dropped = issues.filter(({ path }) => {
+    const parent = path.slice(0, -1).reduce((node, key) => node?.[key] as Node, message as Node);
+    const key = path.at(-1);
+    return typeof key === 'string' && parent?.[key] === null && Reflect.deleteProperty(parent, key);
+  });
+  return dropped.length > 0;
+}
+
 /** Repairs, measures and checks a message. Sender and workflow both call it, and a second pass changes nothing. */
 export function parseMessage<Output>(schema: z.ZodType<Output>, message: unknown, what: string): Output {
   const repaired = storable(message, []);
   if (byteSize(repaired ?? null) > LIMITS.messageBytes) throw LimitError.messageSize(what);
-  const result = schema.safeParse(repaired);
+  let result = schema.safeParse(repaired);
+  if (!result.success && dropNulls(repaired, result.error.issues)) result = schema.safeParse(repaired);
   if (result.success) return result.data;
   const faults = result.error.issues.map(({ path, message }) =>
     path.length ? `${path.join('.')}: ${message}` : message,

@@ -7,7 +7,7 @@ import type { Policy, Verdict } from '../decision/verdict.ts';
 
 export interface GuardOptions<Input> extends About {
   tool: string;
-  /** Asked on every call. The first verdict that a decision gets is the one that stands. */
+  /** Asked on every call. A decision keeps its first verdict, but does not run while the policy is stricter than that. */
   policy: Policy<Input> | Verdict;
   /** @default '60s' */
   policyTimeout?: Duration;

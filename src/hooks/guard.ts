@@ -6,6 +6,7 @@ import { type GrantRequest, requestGrant } from '../client/grant.ts';
 import type { Session } from '../client/session.ts';
 import { refusalFor } from '../decision/gate.ts';
 import type { DecisionRecord } from '../decision/record.ts';
+import type { Verdict } from '../decision/verdict.ts';
 import type { CallOptions, GuardOptions, ResumeOptions } from './guard-options.ts';
 import { type Lineage, Proposer } from './proposer.ts';
 
@@ -68,7 +69,12 @@ export class Guard<Input> {
   private readonly look: Ask<Input, Ready> = ({ id, input, start }) =>
     orUnavailable(id, async () => {
       if (start) await startWorkflow(this.session.link, start);
-      return this.refusalFor(await this.session.records.get(id), input) ?? { status: 'authorized', decisionId: id };
+      return (
+        this.refusalFor(await this.session.records.get(id), input, start?.policy) ?? {
+          status: 'authorized',
+          decisionId: id,
+        }
+      );
     });
 
   /** Asks, waits for as long as the caller wants, and follows reviewers' edits to the decision that replaces them. */
@@ -139,9 +145,9 @@ export class Guard<Input> {
     return next ?? denied(record.id, 'The input was never held, so it was not sealed; make the call again with it');
   }
 
-  private refusalFor(record: DecisionRecord, input: ExactInput): Withheld | undefined {
+  private refusalFor(record: DecisionRecord, input: ExactInput, now?: Verdict): Withheld | undefined {
     const inputCommitment = this.session.link.keyring.for(record.id).commit(input);
-    const refusal = refusalFor(record, { tool: this.proposer.tool, inputCommitment });
+    const refusal = refusalFor(record, { tool: this.proposer.tool, inputCommitment, currentVerdict: now?.decision });
     return refusal && { ...refusal, decisionId: record.id };
   }
 }

@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import * as z from 'zod';
+import { Guard } from '../../src/hooks/guard.ts';
 import { connect, LimitError, RefusedError, SecretMismatchError, UnknownDecisionError } from '../../src/index.ts';
 import { codesOf, guardedRefund } from '../support/refunds.ts';
 import { about, allow, approval, block, eventually, hold, unique, useStack } from '../support/stack.ts';
@@ -165,6 +166,21 @@ describe('failing closed', () => {
     expect(await decision.run({ amount: 25 }, vi.fn())).toMatchObject({ status: 'executed' });
   });
 
+  test('a call does not run while the policy is stricter than the verdict that its decision got', async () => {
+    const scope = scoped();
+    const { decisionId } = await refundWith()({ amount: 250 }, scope);
+    await stack.decisions.get(decisionId).review(approval);
+    const stricter = refundWith({ policy: block });
+    expect(await stricter({ amount: 250 }, scope)).toMatchObject({ status: 'denied', decisionId });
+    expect((await refundWith()({ amount: 250 }, scope)).status).toBe('executed');
+    expect((await stricter({ amount: 250 }, scope)).status).toBe('spent');
+
+    const check = (policy) =>
+      new Guard(stack.decisions.session, { ...about, tool: 'refund.create', policy }).check({ amount: 25 }, scope);
+    expect([(await check(allow)).status, (await check(hold)).status]).toEqual(['authorized', 'denied']);
+    expect((await refundWith({ policy: hold })({ amount: 25 }, scope)).status).toBe('denied');
+  });
+
   test('a call needs a scope', () => expect(refundWith()({ amount: 25 }, { scope: ' ' })).rejects.toThrow(/scope/));
 
   test('a client or worker with another secret is refused', async () => {
@@ -185,6 +201,13 @@ describe('starting', () => {
       const proposedAction = { tool: 'refund.create', input: { amount: 26 } };
       await expect(stack.start(policy, { id, proposedAction })).rejects.toThrow(RefusedError);
     }
+  });
+
+  test('null leaves an optional field out, and stays where any value is recorded', async () => {
+    const decision = await stack.start({ ...hold, review: null }, { requestedBy: null, context: { ticket: null } });
+    await expect(decision.review({ ...approval, approved: null })).rejects.toThrow(/approved/);
+    expect((await decision.review({ ...approval, reason: null })).state).toBe('authorized');
+    expect((await decision.proposal()).context).toEqual({ ticket: null });
   });
 
   test('a bad field is named', () => expect(stack.start(allow, { agent: { name: 'x' } })).rejects.toThrow(/agent\.id/));
