@@ -2,7 +2,7 @@
 import { isAsyncGenerator } from '../client/execution.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 import { type ObserveOptions, observer } from './observer.ts';
-import { isReply, outputOrReply, type Reply } from './reply.ts';
+import { modelOutputOf, outputOrReply, type Reply } from './reply.ts';
 import {
   type Connected,
   type GuardToolOptions,
@@ -82,15 +82,8 @@ export function guardTool<T extends AnyTool>(
     return isResumed(context) || guard.isHeld(callOf(input, context));
   }
 
-  async function toModelOutput(result: { output: unknown }): Promise<unknown> {
-    const reply = result.output;
-    if (!isReply(reply)) return local.toModelOutput?.(result);
-    if (reply.status !== 'executed') return { type: 'json', value: reply };
-    return {
-      type: 'json',
-      value: { ...reply, output: await local.toModelOutput?.({ ...result, output: reply.output }) },
-    };
-  }
+  const toModelOutput = (result: { output: unknown }): unknown =>
+    modelOutputOf(result.output, (output) => local.toModelOutput?.({ ...result, output }));
 
   const isGenerator = Object.prototype.toString.call(local.execute) === '[object AsyncGeneratorFunction]';
   return {

@@ -23,7 +23,7 @@ const ADVICE: Record<Withheld['status'], string> = {
   unavailable: 'It did not run. The same call can be tried again later.',
 };
 
-export function editNotice(input: unknown): string {
+function editNotice(input: unknown): string {
   return `A reviewer changed the input to ${JSON.stringify(input)}. The input that you gave will never run.`;
 }
 
@@ -53,6 +53,13 @@ export function outputOrReply<Output>(result: Result<Output>): Output | Reply<Ou
 export function isReply<Output>(output: Output | Reply<Output>): output is Reply<Output> {
   const { status, final, message, decisionId } = (output ?? {}) as Partial<Reply>;
   return typeof final === 'boolean' && [status, message, decisionId].every((field) => typeof field === 'string');
+}
+
+/** For a tool with a `toModelOutput`, which knows only the tool's own output, and may hide part of it from the model. */
+export function modelOutputOf(output: unknown, convert: (output: unknown) => unknown): unknown {
+  if (!isReply(output)) return convert(output);
+  if (output.status !== 'executed') return { type: 'json', value: output };
+  return Promise.resolve(convert(output.output)).then((own) => ({ type: 'json', value: { ...output, output: own } }));
 }
 
 /** A tool threw while running on a reviewer's edit. The message tells the model so, and `cause` is what it threw. */

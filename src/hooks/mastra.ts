@@ -1,0 +1,135 @@
+import type { InferPublicSchema, PublicSchema } from '@mastra/core/schema';
+import { createTool, isValidationError, Tool, type ToolExecutionContext } from '@mastra/core/tools';
+import { InvalidInputError } from '../decision/errors.ts';
+import { type ObserveOptions, observer } from './observer.ts';
+import { modelOutputOf, outputOrReply, type Reply, replyTo } from './reply.ts';
+import {
+  type Connected,
+  type GuardToolOptions,
+  gather,
+  type OutsideLoop,
+  type ToolCall,
+  ToolGuard,
+} from './tool-guard.ts';
+
+export * from './adapter-exports.ts';
+export { recordModel } from './language-model.ts';
+
+type Schema = PublicSchema | undefined;
+type ValueOf<S extends Schema> = S extends PublicSchema ? InferPublicSchema<S> : unknown;
+type Definition<Id extends string, In extends Schema, Out extends Schema, Request> = Parameters<
+  typeof createTool<Id, In, Out, undefined, undefined, Request>
+>[0];
+type Context<Request = unknown> = ToolExecutionContext<unknown, unknown, Request>;
+type MadeTool<Id extends string, Input, Output, Request> = Tool<
+  Input,
+  Output,
+  unknown,
+  unknown,
+  Context<Request>,
+  Id,
+  Request
+>;
+
+interface OwnDefinition {
+  id: string;
+  description: string;
+  inputSchema?: PublicSchema;
+  outputSchema?: PublicSchema;
+  execute(input: unknown, context: Context): unknown;
+  toModelOutput?(output: unknown): unknown;
+}
+
+/**
+ * Takes the place of Mastra's `createTool`, and makes a tool that runs only with a grant.
+ *
+ * @example
+ * const refund = guardTool(decisions, { ...about, tool: 'refund.create', policy }, { id, description, inputSchema, execute });
+ * await withRun({ scope: 'ticket-77' }, () => agent.generate(prompt));
+ */
+export function guardTool<
+  Id extends string,
+  In extends Schema = undefined,
+  Out extends Schema = undefined,
+  Request = unknown,
+>(
+  decisions: Connected,
+  options: GuardToolOptions<ValueOf<NoInfer<In>>, Context<NoInfer<Request>>>,
+  definition: Definition<Id, In, Out, Request>,
+): MadeTool<Id, ValueOf<In>, ValueOf<Out> | Reply<ValueOf<Out>>, Request> & OutsideLoop<ValueOf<In>, ValueOf<Out>> {
+  const own = checked(definition);
+  const { id, description, inputSchema, outputSchema, toModelOutput } = own;
+  // Mastra's checks, split around the guard: input before it, and only the tool's own output after it.
+  const parser = createTool({ id, description, inputSchema, execute: async (input) => input });
+  const inner = createTool({
+    id,
+    description,
+    outputSchema,
+    outputValidation: definition.outputValidation,
+    execute: (input, context) => gather(own.execute(input, context)),
+  });
+  const run = (input: unknown, context: Partial<Context>) => inner.execute?.(input, context as never);
+  const guard = new ToolGuard(decisions, options as GuardToolOptions<unknown>, parser.inputSchema);
+
+  async function execute(given: unknown, context: Context): Promise<unknown> {
+    const resumable = context.agent ?? context.workflow ?? context;
+    const isResumed = resumable.resumeData != null;
+    // Mastra skips the schema when it resumes a call.
+    const input = isResumed ? await parser.execute?.(given, {} as never) : given;
+    if (isValidationError(input)) return input;
+    const result = await guard.run(callOf(input, context), (granted) => run(granted, context));
+    if (result.status === 'pending' && options.pause && !isResumed && resumable.suspend)
+      return resumable.suspend(replyTo(result));
+    return outputOrReply(result);
+  }
+
+  const made = createTool({
+    ...own,
+    outputSchema: undefined,
+    execute,
+    toModelOutput: toModelOutput && ((output: unknown) => modelOutputOf(output, toModelOutput)),
+  });
+  return Object.assign(
+    made,
+    guard.outsideLoop((input, { signal }) => run(input, { abortSignal: signal })),
+  ) as never;
+}
+
+/** Takes the place of Mastra's `createTool`, and makes a tool whose calls are reported to the decision of `withRun`. */
+export function observeTool<
+  Id extends string,
+  In extends Schema = undefined,
+  Out extends Schema = undefined,
+  Request = unknown,
+>(
+  options: ObserveOptions<Context<NoInfer<Request>>>,
+  definition: Definition<Id, In, Out, Request>,
+): MadeTool<Id, ValueOf<In>, ValueOf<Out>, Request> {
+  const own = checked(definition);
+  const observe = observer(options as ObserveOptions);
+  const execute = (input: unknown, context: Context): Promise<unknown> =>
+    observe(callOf(input, context), () => gather(own.execute(input, context)));
+  return createTool({ ...own, execute }) as never;
+}
+
+/** A finished tool applies its schema again, so its function could get other input than the one that was granted. */
+function checked(definition: unknown): OwnDefinition {
+  if (definition instanceof Tool || typeof (definition as OwnDefinition | undefined)?.execute !== 'function')
+    throw new InvalidInputError(
+      'Pass what you would pass to createTool(), with its execute function, not a finished tool',
+    );
+  return definition as OwnDefinition;
+}
+
+function callOf(input: unknown, context: Context): ToolCall<Context> {
+  const { agent, abortSignal: signal } = context;
+  const id = agent?.toolCallId;
+  const earlierUses = (): number =>
+    (agent?.getMessages?.() ?? [])
+      .flatMap(({ content }) => content.parts)
+      .filter(
+        (part) =>
+          part.type === 'tool-invocation' && part.toolInvocation.toolCallId === id && 'result' in part.toolInvocation,
+      ).length;
+  return { input, context, id, signal, earlierUses: agent && earlierUses };
+}
