@@ -30,12 +30,31 @@ export interface ConnectOptions extends TemporalOptions {
 
 const DEADLINE_EXCEEDED = 4;
 
+type Interceptor = ReturnType<typeof makeGrpcRetryInterceptor>;
+
+/** The SDK retries from a timer, where a connection that has closed since would throw and end the process. */
+function endingAtClose(retrying: Interceptor): Interceptor {
+  return (options, nextCall) => {
+    let attempts = 0;
+    return retrying(options, (next) => {
+      const isRetry = attempts++ > 0;
+      try {
+        return nextCall(next);
+      } catch (error) {
+        if (!isRetry) throw error;
+        // It never answers, and the caller's deadline ends the wait.
+        return { start() {}, sendMessage() {}, halfClose() {} } as never;
+      }
+    });
+  };
+}
+
 function openConnection(settings: Parameters<typeof Connection.lazy>[0]): Connection {
   // The defaults wait a second when a decision is busy, and up to two minutes before reconnecting.
   const retries = defaultGrpcRetryOptions({ maxAttempts: 12, initialIntervalMs: () => 20, maxIntervalMs: () => 500 });
   return Connection.lazy({
     ...settings,
-    interceptors: [makeGrpcRetryInterceptor(retries)],
+    interceptors: [endingAtClose(makeGrpcRetryInterceptor(retries))],
     channelArgs: { 'grpc.initial_reconnect_backoff_ms': 200, 'grpc.max_reconnect_backoff_ms': 1000 },
   });
 }
