@@ -1,5 +1,6 @@
 import type { InferPublicSchema, PublicSchema } from '@mastra/core/schema';
 import { createTool, isValidationError, Tool, type ToolExecutionContext } from '@mastra/core/tools';
+import * as z from 'zod';
 import { InvalidInputError } from '../decision/errors.ts';
 import { type ObserveOptions, observer } from './observer.ts';
 import { modelOutputOf, outputOrReply, type Reply, replyTo } from './reply.ts';
@@ -86,7 +87,9 @@ export function guardTool<
   const made = createTool({
     ...own,
     outputSchema: undefined,
-    execute,
+    // Mastra runs a turn's calls one by one only if it knows that a tool may suspend.
+    ...(options.pause && { suspendSchema: z.looseObject({ decisionId: z.string() }) }),
+    execute: execute as never,
     toModelOutput: toModelOutput && ((output: unknown) => modelOutputOf(output, toModelOutput)),
   });
   return Object.assign(
@@ -108,7 +111,7 @@ export function observeTool<
   const own = checked(definition);
   const observe = observer(options as ObserveOptions);
   const execute = (input: unknown, context: Context): Promise<unknown> =>
-    observe(callOf(input, context), () => gather(own.execute(input, context)));
+    observe({ input, context, id: context.agent?.toolCallId }, () => gather(own.execute(input, context)));
   return createTool({ ...own, execute }) as never;
 }
 
@@ -118,18 +121,21 @@ function checked(definition: unknown): OwnDefinition {
     throw new InvalidInputError(
       'Pass what you would pass to createTool(), with its execute function, not a finished tool',
     );
+  if ((definition as { suspendSchema?: unknown }).suspendSchema)
+    throw new InvalidInputError('A tool that suspends itself would be recorded as having run. Use requireApproval');
   return definition as OwnDefinition;
 }
 
+/** Mastra keeps one call for each id, so an id that already has a result no longer tells calls apart. */
 function callOf(input: unknown, context: Context): ToolCall<Context> {
-  const { agent, abortSignal: signal } = context;
-  const id = agent?.toolCallId;
-  const earlierUses = (): number =>
-    (agent?.getMessages?.() ?? [])
-      .flatMap(({ content }) => content.parts)
-      .filter(
-        (part) =>
-          part.type === 'tool-invocation' && part.toolInvocation.toolCallId === id && 'result' in part.toolInvocation,
-      ).length;
-  return { input, context, id, signal, earlierUses: agent && earlierUses };
+  const { toolCallId, getMessages } = context.agent ?? {};
+  const isReused = getMessages?.().some(({ content }) =>
+    content.parts.some(
+      (part) =>
+        part.type === 'tool-invocation' &&
+        part.toolInvocation.toolCallId === toolCallId &&
+        'result' in part.toolInvocation,
+    ),
+  );
+  return { input, context, id: isReused ? undefined : toolCallId, signal: context.abortSignal };
 }

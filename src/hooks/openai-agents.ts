@@ -71,6 +71,8 @@ export function guardTool<
   async function needsApproval(context: RunContext, input: unknown, id?: string): Promise<boolean> {
     const { needsApproval } = own;
     if (typeof needsApproval === 'function' ? await needsApproval(context, input, id) : needsApproval) return true;
+    // The SDK also asks about input that failed its schema, which no reviewer should see.
+    if (isStandardSchema(own.parameters) && (await own.parameters['~standard'].validate(input)).issues) return false;
     return guard.isHeld({ input, context, id });
   }
 

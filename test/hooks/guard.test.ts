@@ -136,7 +136,9 @@ describe.each(Object.entries(DRIVERS))('%s', (_name, driver) => {
 
   test('a tool that was not chosen runs as before, beside one that was', async () => {
     const shop = open();
-    const lookup = driver.plain(...driver.define({ name: 'lookup', schema: z.object({}), execute: () => ({ found: 1 }) }));
+    const lookup = driver.plain(
+      ...driver.define({ name: 'lookup', schema: z.object({}), execute: () => ({ found: 1 }) }),
+    );
     const look = () => [{ id: unique(), name: 'lookup', input: {} }];
     const { seen } = await shop.run([look(), look()], { tools: { lookup, refund: shop.refund } });
     expect(seen).toEqual([{ found: 1 }, { found: 1 }]);
@@ -187,7 +189,13 @@ describe.each(Object.entries(AGENTS))('%s, in its loop', (_name, driver) => {
   });
 
   test('a resumed run follows an edit, and runs the input that the schema made', async () => {
-    const schema = z.object({ amount: z.number(), notes: z.string().default('').overwrite((notes) => `${notes}!`) });
+    const schema = z.object({
+      amount: z.number(),
+      notes: z
+        .string()
+        .default('')
+        .overwrite((notes) => `${notes}!`),
+    });
     const shop = open({ options: { pause: true }, schema, execute: (input) => input });
     const first = await shop.run([[refundCall(200)]]);
     await shop.review(shop.results.at(-1));
@@ -203,7 +211,7 @@ describe.each(Object.entries(AGENTS))('%s, in its loop', (_name, driver) => {
     const answered = new Map();
     // Mastra pauses for one call at a time.
     for (let round = 0; run.paused && round < 3; round++) {
-      for (const held of shop.results.filter(({ decisionId }) => !answered.has(decisionId))) {
+      for (const held of shop.results) {
         if (answered.has(held.decisionId)) continue;
         const { input } = await stack.decisions.get(held.decisionId).proposal();
         answered.set(held.decisionId, await shop.review(held, { approved: input.amount === 200 }));
@@ -248,10 +256,10 @@ describe.each(Object.entries(AGENTS))('%s, in its loop', (_name, driver) => {
     if (driver.refusesBadIds) return expect(both()).rejects.toThrow(/call ID/);
     await both();
     const held = shop.results.map(({ decisionId }) => decisionId);
-    expect(new Set(held).size).toBe(2);
+    expect(new Set(held).size).toBe(driver.keepsLastCallOfId ? 1 : 2);
     await shop.review(await shop.ask(200));
     await both();
-    expect(shop.paid).toEqual([200]);
+    expect(shop.paid).toEqual(driver.keepsLastCallOfId ? [] : [200]);
   });
 
   test('a generator passes on every chunk, and is one execution', async () => {

@@ -111,7 +111,7 @@ describe.each(Object.entries(AGENTS))('%s, in its loop', (_name, driver) => {
     if (driver.refusesBadIds) return expect(run).rejects.toThrow(/call ID/);
     await run;
     expect(await callsOf(decision)).toEqual([
-      [inputOf(decision, 1), 'failed'],
+      ...(driver.keepsLastCallOfId ? [] : [[inputOf(decision, 1), 'failed']]),
       [inputOf(decision, 2), 'completed'],
     ]);
   });

@@ -35,7 +35,10 @@ async function run({ tools, turns, stream, plain, ...options }) {
   const agent = createAgent({
     model: new ScriptedModel(script),
     tools: Object.values(tools),
-    middleware: [confirmed.length > 0 && humanInTheLoopMiddleware({ interruptOn }), !plain && adapter.recordModel()].filter(Boolean),
+    middleware: [
+      confirmed.length > 0 && humanInTheLoopMiddleware({ interruptOn }),
+      !plain && adapter.recordModel(),
+    ].filter(Boolean),
     checkpointer: new MemorySaver(),
   });
   async function step(input, from = { configurable: { thread_id: 'thread' } }) {

@@ -33,6 +33,7 @@ async function run({ tools, turns, stream, plain, ...options }) {
 export const mastraDriver = {
   adapter,
   run,
+  keepsLastCallOfId: true,
   define: ({ name, schema, execute, confirm, more }) => [
     { id: name, description: name, inputSchema: schema, execute, requireApproval: confirm, ...more },
   ],

@@ -10,7 +10,10 @@ export function mcpDriver({ McpServer, Client, InMemoryTransport, asSchema, call
   const adapter = {
     ...mcp,
     guardTool: (client, options, config, callback) =>
-      withConfig(mcp.guardTool(client, { scope: (context) => metaOf(context).scope, ...options }, config, callback), config),
+      withConfig(
+        mcp.guardTool(client, { scope: (context) => metaOf(context).scope, ...options }, config, callback),
+        config,
+      ),
     observeTool(options, config, callback) {
       const decision = (context) => decisions.get(metaOf(context).decision);
       return withConfig(mcp.observeTool({ ...options, decision }, config, callback), config);

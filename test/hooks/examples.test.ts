@@ -1,0 +1,24 @@
+import { expect, test } from 'vitest';
+import { ROOT, run } from '../support/processes.ts';
+import { useStack } from '../support/stack.ts';
+
+const stack = useStack();
+
+test.each([
+  ['ai-sdk', 'Done.'],
+  ['openai-agents', 'Done.'],
+  ['langchain', 'Done.'],
+  ['mastra', 'Done.'],
+  ['mcp', 'Done.'],
+  ['own-worker/worker', 'executed'],
+])('examples/%s.ts pays once, after the approval', async (name, ending) => {
+  const options = { env: stack.env, cwd: ROOT };
+  const { code, stdout, stderr } = await run(process.execPath, ['--import', 'tsx', `examples/${name}.ts`], options);
+  expect(code, stderr).toBe(0);
+  expect(stdout.trim().split('\n')).toEqual([expect.stringMatching(/^Approved /), 'Paid 250 USD', ending]);
+});
+
+test('the examples compile, and wrapped tools keep their types', async () => {
+  const result = await run(`${ROOT}node_modules/.bin/tsc`, ['-p', 'test/hooks/types'], { cwd: ROOT });
+  expect(result).toMatchObject({ code: 0, stdout: '' });
+});
