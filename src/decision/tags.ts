@@ -31,7 +31,7 @@ export function attentionOf(
   const reasons: Record<Attention, boolean> = {
     failed: execution?.status === 'failed' && !outcome,
     uncertain: execution?.status === 'unknown' && !outcome,
-    incident: incidents.some(({ code }) => !ROUTINE_INCIDENTS.includes(code)),
+    incident: incidents.some(({ code }) => (code === 'outcome_overdue' ? !outcome : !ROUTINE_INCIDENTS.includes(code))),
     stuck: isStuck,
   };
   return ATTENTION.filter((kind) => reasons[kind]);
