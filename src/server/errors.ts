@@ -38,7 +38,6 @@ const LIBRARY_ERRORS: Record<string, ProblemCode> = {
   UnavailableError: 'unavailable',
   SecretMismatchError: 'unavailable',
   CoreError: 'unavailable',
-  AbortError: 'unavailable',
 };
 
 /** Any other error's text could quote content, so the caller gets none of it and the log gets only its origin. */

@@ -87,7 +87,8 @@ test('an edit keeps what was typed when it is not JSON, and then only the edited
   const runner = guarded.runApproved({ interval: 200 });
   const { decisionId } = await guarded({ amount: 250, note: 'a\u202eb' }, { scope: unique() });
   const page = await signIn('lead', pathOf(decisionId));
-  await page.getByText('Edit the input').click();
+  await page.getByText('Edit the input', { exact: true }).click();
+  expect(await page.getByRole('button', { name: 'Approve' }).count()).toBe(0);
   const field = page.getByLabel('Input, as JSON');
   const edited = (await field.inputValue()).replace('250', '70');
   await field.fill(`${edited},`);
@@ -115,8 +116,12 @@ test('a rejection is final, and a page that was opened before it says why it is 
 
 test('a page that was opened before the deadline is refused after it', async () => {
   const page = await signIn('lead');
-  const decision = await refund(1045, 150, { ...hold, review: { deadline: '5s' } });
-  await page.goto(api.url + pathOf(decision.id));
+  let decision;
+  // A busy machine may need longer to open the page in time.
+  for (let deadline = 2000; (await page.getByRole('button', { name: 'Approve' }).count()) === 0; deadline *= 2) {
+    decision = await refund(1045, 150, { ...hold, review: { deadline } });
+    await page.goto(api.url + pathOf(decision.id));
+  }
   await eventually(async () => expect((await decision.status()).state).toBe('expired'));
   await press(page, 'Approve');
   expect(await said(page, 'alert')).toContain('has expired');

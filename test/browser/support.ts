@@ -49,11 +49,11 @@ async function startProvider(callbackUrl) {
   return { issuer, close: () => server.close().closeAllConnections() };
 }
 
-function findChromium() {
+export function launchChromium() {
   const names = ['chromium', 'chromium-browser', 'google-chrome'];
   const found = process.env.CHROMIUM_PATH ?? names.map((name) => which.sync(name, { nothrow: true })).find(Boolean);
   if (!found) throw new Error('The browser tests need Chromium: put it on PATH, or set CHROMIUM_PATH');
-  return found;
+  return chromium.launch({ executablePath: found, args: ['--disable-gpu', '--disable-quic'] });
 }
 
 /** The server with single sign-on, and a browser. Call it after `useStack`. */
@@ -69,7 +69,7 @@ export function useInbox(stack) {
     return { port, oidc: { ...client, ...claims, ...roles }, temporalUiUrl: 'http://127.0.0.1:8233' };
   });
   beforeAll(async () => {
-    browser = await chromium.launch({ executablePath: findChromium(), args: ['--disable-gpu', '--disable-quic'] });
+    browser = await launchChromium();
   });
   afterAll(async () => {
     await browser?.close();

@@ -57,3 +57,17 @@ export function useServer(stack, settings) {
   afterAll(() => api.server?.close());
   return api;
 }
+
+/** Signs in to the inbox with a token, and gives the session's cookie and the value that its forms carry. */
+export async function signIn(url, token, next = '/') {
+  const { headers } = await fetch(`${url}/sign-in/token?${new URLSearchParams({ next })}`, {
+    method: 'POST',
+    headers: { origin: url },
+    body: new URLSearchParams({ token }),
+    redirect: 'manual',
+  });
+  const cookie = headers.get('set-cookie')?.split(';')[0];
+  if (!cookie) return undefined;
+  const page = await (await fetch(url, { headers: { cookie } })).text();
+  return { cookie, csrf: /name="csrf" value="([^"]+)"/.exec(page)[1], location: headers.get('location') };
+}

@@ -1,14 +1,15 @@
 import { connect } from '../../index.ts';
 import { printRefund, readBack } from '../demo/report.ts';
 import { runTickets } from '../demo/story.ts';
-import { print, printJson } from '../output.ts';
+import { leaveToThePerson } from '../demo/your-turn.ts';
+import { printJson } from '../output.ts';
 import { withProgress } from '../progress.ts';
 import { type StackOptions, startStack } from '../stack/stack.ts';
 import { untilStopped } from '../until-stopped.ts';
 
 export async function demo(options: StackOptions & { json?: boolean }): Promise<void> {
   const stopped = untilStopped();
-  const stack = await withProgress('Starting Temporal, the ledger and a worker', () => startStack(options));
+  const stack = await withProgress('Starting Temporal, the ledger, a worker and the inbox', () => startStack(options));
   try {
     const decisions = await connect({ env: stack.env });
     try {
@@ -22,10 +23,7 @@ export async function demo(options: StackOptions & { json?: boolean }): Promise<
       }
       if (options.json) return printJson({ refunds });
       if (!process.stdout.isTTY) return;
-      print(
-        `Explore at ${stack.temporalUiUrl}, or run \`npx loopgrid-temporal list\` in this folder. Ctrl-C stops everything.`,
-      );
-      await Promise.race([stopped, stack.failed]);
+      await leaveToThePerson(decisions, stack, Promise.race([stopped, stack.failed]));
     } finally {
       await decisions.close();
     }

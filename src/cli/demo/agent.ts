@@ -1,16 +1,22 @@
 import { generateText, type LanguageModel, stepCountIs, tool } from 'ai-v6';
 import * as z from 'zod';
 import { guardTool, recordModel, withRun } from '../../hooks/ai-sdk.ts';
-import type { Decisions, GuardOptions, Result } from '../../index.ts';
+import type { Decisions, GuardOptions, Result, Runner, RunnerOptions } from '../../index.ts';
 
 const refundSchema = z.object({ order: z.number().int(), amount: z.number().positive() });
 
 export type Refund = z.infer<typeof refundSchema>;
 
+export interface Payment {
+  order: number;
+  refunded: number;
+}
+
 export interface SupportAgent {
   /** Runs the agent's loop on a customer's request, and gives what the guard answered its call. */
   ask(request: Refund): Promise<Result<unknown>>;
   resume(decisionId: string): Promise<Result<unknown>>;
+  runApproved(options: RunnerOptions<Payment>): Runner;
 }
 
 type Model = Extract<LanguageModel, { specificationVersion: 'v3' }>;
@@ -44,7 +50,7 @@ function scriptedModel(refund: Refund): Model {
 export function supportAgent(
   decisions: Decisions,
   options: GuardOptions<Refund>,
-  pay: (refund: Refund) => { refunded: number },
+  pay: (refund: Refund) => Payment,
 ): SupportAgent {
   const refund = guardTool(
     decisions,
@@ -53,6 +59,7 @@ export function supportAgent(
   );
   return {
     resume: refund.resume,
+    runApproved: refund.runApproved,
     async ask(request) {
       const results: Result<unknown>[] = [];
       const { steps } = await withRun(

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
-import type { Decisions, Verdict } from '../../index.ts';
-import { type Refund, supportAgent } from './agent.ts';
+import type { Decision, Decisions, Verdict } from '../../index.ts';
+import { type Refund, type SupportAgent, supportAgent } from './agent.ts';
 
 export interface Ticket {
   title: string;
@@ -25,8 +25,12 @@ export function refundPolicy({ amount }: Refund): Verdict {
   return { ...policy, decision: 'auto_allowed', reason: 'Within 100 USD' };
 }
 
-/** Takes the agent through one refund that is allowed, one that is held and approved, and one that is blocked. */
-export async function* runTickets(decisions: Decisions): AsyncGenerator<Ticket> {
+export interface Store {
+  agent: SupportAgent;
+  timesPaid(order: number): number;
+}
+
+export function openStore(decisions: Decisions): Store {
   const paid: number[] = [];
   const agent = supportAgent(
     decisions,
@@ -39,13 +43,24 @@ export async function* runTickets(decisions: Decisions): AsyncGenerator<Ticket> 
     },
     ({ order, amount }) => {
       paid.push(order);
-      return { refunded: amount };
+      return { order, refunded: amount };
     },
   );
+  return { agent, timesPaid: (order) => paid.filter((id) => id === order).length };
+}
 
+/** An order is refunded at most once, ever, so each run of the demo needs new ones. */
+export const newOrder = (): number => randomInt(1e8, 1e9);
+
+export function confirmPayment(decision: Decision): Promise<unknown> {
+  return decision.recordOutcome({ status: 'succeeded' }, { observer: 'billing-webhook' });
+}
+
+/** Takes the agent through one refund that is allowed, one that is held and approved, and one that is blocked. */
+export async function* runTickets(decisions: Decisions): AsyncGenerator<Ticket> {
+  const { agent, timesPaid } = openStore(decisions);
   for (const amount of [25, 250, 5000]) {
-    // An order is refunded at most once, ever, so each run of the demo needs new ones.
-    const order = randomInt(1e8, 1e9);
+    const order = newOrder();
     const input = { order, amount };
     let result = await agent.ask(input);
     const decision = decisions.get(result.decisionId);
@@ -56,14 +71,13 @@ export async function* runTickets(decisions: Decisions): AsyncGenerator<Ticket> 
       steps.push(`A scripted reviewer approves: ${result.status}`);
     }
     if (result.status === 'unavailable') throw new Error(result.reason);
-    if (result.status === 'executed')
-      await decision.recordOutcome({ status: 'succeeded' }, { observer: 'billing-webhook' });
+    if (result.status === 'executed') await confirmPayment(decision);
     steps.push(`The agent asks again: ${(await agent.ask(input)).status}`);
     yield {
       title: `Refund ${amount} USD`,
       decisionId: decision.id,
       steps,
-      timesRun: paid.filter((id) => id === order).length,
+      timesRun: timesPaid(order),
     };
   }
 }

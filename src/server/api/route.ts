@@ -49,7 +49,8 @@ export async function answer(definition: Route, services: Services, c: Context):
   const request = checked(definition.request, definition.method === 'get' ? c.req.query() : await bodyOf(c));
   // AbortSignal.any would keep a little of every request alive for as long as the server runs.
   const ended = new AbortController();
-  const end = (): void => ended.abort();
+  const end = (): void => ended.abort(new Problem('unavailable', 'The server is stopping. Ask again.'));
+  if (services.stopping.aborted) end();
   for (const source of [c.req.raw.signal, services.stopping]) source.addEventListener('abort', end);
   try {
     const result = await definition.handle({ services, caller, id, request, signal: ended.signal });

@@ -8,7 +8,7 @@ import { attentionOf } from '../../decision/tags.ts';
 import { shorten } from '../../decision/values.ts';
 import { asReviewer, hasRole, maySeeContent } from '../credentials.ts';
 import type { Services } from '../services.ts';
-import { editForm, outcomeForm, reviewForm, type Typed } from './forms.ts';
+import { editForm, lacksOutcome, outcomeForm, reviewForm, type Typed } from './forms.ts';
 import { ago, badge, exactTime, facts, fields, type Html, href, plural, text, timeLeft } from './html.ts';
 import { ATTENTION_LABELS, EVENT_LABELS, IDENTITY_LABELS, STATE_LABELS } from './labels.ts';
 import { notice, type Page } from './layout.ts';
@@ -144,6 +144,7 @@ function reviewEntry({ reviewer, approved, reason, at, identifiedBy }: Review): 
 function reviewCard({ status, visitor, typed }: View): Html | undefined {
   if (status.verdict?.decision !== 'human_approval_required') return undefined;
   const { reviews, deadline, state } = status;
+  const escalation = status.verdict.review?.escalation;
   const mayReject = mayAnswer(status, visitor, false);
   const whyNot = hasRole(visitor, 'reviewer')
     ? whyReviewIsRefused(status, asReviewer(visitor), true)
@@ -152,6 +153,7 @@ function reviewCard({ status, visitor, typed }: View): Html | undefined {
     state === 'awaiting_review' &&
     html`${facts({
       Reviewers: text(allowedReviewers(status)?.join(', ') ?? 'Any reviewer'),
+      'Escalates to': !status.escalated && escalation && text(escalation.to.join(', ')),
       Deadline: deadline && exactTime(deadline),
     })}
     ${whyNot && html`<p class="notice plain small">${text(whyNot)}.</p>`}
@@ -165,7 +167,8 @@ function reviewCard({ status, visitor, typed }: View): Html | undefined {
   </section>`;
 }
 
-function outcomeCard({ status: { id, execution, outcome }, visitor }: View): Html | undefined {
+function outcomeCard({ status, visitor }: View): Html | undefined {
+  const { id, execution, outcome } = status;
   if (!execution) return undefined;
   const returns = {
     running: 'Still running',
@@ -179,7 +182,7 @@ function outcomeCard({ status: { id, execution, outcome }, visitor }: View): Htm
       'The tool': returns[execution.status],
       Outcome: outcome ? html`${text(outcome.status)}, says ${text(outcome.observer)}` : 'None recorded',
     })}
-    ${!outcome && execution.status !== 'running' && hasRole(visitor, 'operator') && outcomeForm(id, visitor)}
+    ${lacksOutcome(status) && hasRole(visitor, 'operator') && outcomeForm(id, visitor)}
   </section>`;
 }
 
@@ -197,7 +200,7 @@ function detailsCard({ status, proposal }: View, historyUrl?: string): Html {
       Evidence: `${evidence.written} signed, ${evidence.pending} pending`,
     })}
     ${proposal && html`<details class="small"><summary>The agent's authority</summary>${fields(proposal.authority)}</details>`}
-    <p class="line">
+    <p class="line choices">
       ${proposal && html`<a class="button quiet" href="${href('/decision/bundle', { id })}">Download evidence</a>`}
       ${historyUrl && html`<a class="button quiet" href="${historyUrl}" rel="noreferrer">Open in Temporal</a>`}
     </p>
@@ -212,6 +215,7 @@ function timelineEntry({ type, actor, at, payload, receipt, refusal }: TimelineE
       'Chain hash': html`<code>${text(receipt.chainHash)}</code>`,
       'Signing key': html`<code>${text(receipt.keyId)}</code>`,
     });
+  const recorded = withPayload && html`<details><summary>What was recorded</summary>${fields(payload)}</details>`;
   const state = refusal
     ? 'Refused by the ledger'
     : receipt
@@ -224,7 +228,7 @@ function timelineEntry({ type, actor, at, payload, receipt, refusal }: TimelineE
     </div>
     <details>
       <summary>${state}</summary>
-      <div class="stack">${refusal && notice('warn', text(refusal))}${signed}${withPayload && fields(payload)}</div>
+      <div class="stack">${refusal && notice('warn', text(refusal))}${signed}${recorded}</div>
     </details>
   </li>`;
 }

@@ -4,6 +4,7 @@ import * as z from 'zod';
 import type { ReviewOptions } from '../../client/decision.ts';
 import { InvalidInputError } from '../../decision/errors.ts';
 import { LIMITS } from '../../decision/limits.ts';
+import type { DecisionStatus } from '../../decision/record.ts';
 import { textSchema } from '../../decision/values.ts';
 import { inputSchema } from '../api/requests.ts';
 import { checked } from '../api/route.ts';
@@ -42,6 +43,7 @@ function reasonField(label: string, typed: unknown): Html {
 export function reviewForm(id: string, visitor: Visitor, mayApprove: boolean, typed: Typed): Html {
   return html`<form class="stack" method="post" action="${href('/decision/review', { id })}">
     ${hiddenFields(visitor)}${reasonField('Reason (kept in the evidence)', typed.answer !== 'edit' && typed.reason)}
+    <p class="while-editing soft small">To approve the input as it was proposed, close “Edit the input”.</p>
     <div class="line choices">
       ${mayApprove && html`<button class="primary" name="answer" value="approve">Approve</button>`}
       <button class="danger" name="answer" value="reject">Reject</button>
@@ -49,11 +51,11 @@ export function reviewForm(id: string, visitor: Visitor, mayApprove: boolean, ty
   </form>`;
 }
 
-/** A form of its own, so that nobody can change the input and then approve the old one by mistake. */
+/** While it is open the style hides Approve, so that nobody changes the input and then approves the old one. */
 export function editForm(id: string, visitor: Visitor, input: unknown, typed: Typed): Html {
   const isEditing = typed.answer === 'edit';
   const json = isEditing ? String(typed.input) : jsonText(input);
-  return html`<details ${isEditing && 'open'}>
+  return html`<details class="editing" ${isEditing && 'open'}>
     <summary>Edit the input</summary>
     <form class="stack" method="post" action="${href('/decision/review', { id })}">
       <p class="soft small">This rejects the proposal and suggests yours, which goes through the policy afresh.</p>
@@ -79,6 +81,10 @@ function readEdit(json: string): unknown {
       ? new InvalidInputError(`The edited input is not JSON: ${error.message}`)
       : error;
   }
+}
+
+export function lacksOutcome({ execution, outcome }: DecisionStatus): boolean {
+  return execution !== undefined && execution.status !== 'running' && !outcome;
 }
 
 export function outcomeForm(id: string, visitor: Visitor, from?: 'attention'): Html {

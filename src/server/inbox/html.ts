@@ -63,6 +63,11 @@ export function timeLeft(deadline: string): Html {
   return badge(left < 1000 ? 'Out of time' : `${ms(left, { long: true })} left`, tone);
 }
 
+/** Gives a clause a capital and a full stop, unless it begins with a name or a field. */
+export function sentence(clause: string): string {
+  return `${clause.replace(/^[a-z]+ /, (word) => word.charAt(0).toUpperCase() + word.slice(1))}.`;
+}
+
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 }

@@ -7,7 +7,7 @@ import { Problem, problemOf } from '../errors.ts';
 import { recordOutcomeAs, reviewAs, type Services } from '../services.ts';
 import { decisionPage } from './decision-page.ts';
 import { readOutcome, readReview, type Typed } from './forms.ts';
-import { href } from './html.ts';
+import { href, sentence } from './html.ts';
 import { layout, type Page, problemPage } from './layout.ts';
 import { attentionPage, decisionsPage, queuePage } from './list-pages.ts';
 import { Sessions, type Visitor } from './sessions.ts';
@@ -41,7 +41,7 @@ export function inboxApp(services: Services): Hono<Inbox> {
     } catch (error) {
       const { code, status, message } = problemOf(error as Error);
       if (!['refused', 'invalid_input', 'too_large'].includes(code)) throw new Problem(code, message);
-      const fault = `Nothing was recorded: ${(error as { reason?: string }).reason ?? message}.`;
+      const fault = `Nothing was recorded. ${sentence((error as { reason?: string }).reason ?? message)}`;
       return show(c, await decisionPage(services, c.var.visitor, idIn(c), { fault, typed }), status);
     }
   }

@@ -8,7 +8,7 @@ import { shorten, toMilliseconds } from '../../decision/values.ts';
 import { checked } from '../api/route.ts';
 import { asReviewer, hasRole } from '../credentials.ts';
 import { type AttentionRow, readAttention } from './attention.ts';
-import { outcomeForm } from './forms.ts';
+import { lacksOutcome, outcomeForm } from './forms.ts';
 import { ago, badge, type Html, href, plural, select, text, timeLeft } from './html.ts';
 import { ATTENTION_LABELS, STATE_LABELS } from './labels.ts';
 import type { Page } from './layout.ts';
@@ -43,7 +43,7 @@ function row(decision: DecisionRow, badges: unknown[], more?: Html): Html {
       <div>
         <a href="${href('/decision', { id })}">${text(shorten(summary?.trim() || tool || type || id, 160))}</a>
         <p class="soft small">
-          ${tool && html`${text(tool)} · `}${agentId && html`${text(agentId)} `}${requestedBy && html`for ${text(requestedBy)} `}· ${ago(startedAt)}
+          ${tool && summary && html`${text(tool)} · `}${agentId && html`${text(agentId)} `}${requestedBy && html`for ${text(requestedBy)} `}· ${ago(startedAt)}
         </p>
       </div>
       <p class="line">${badges}</p>
@@ -137,7 +137,8 @@ function attentionRow(found: AttentionRow, visitor: Visitor): Html {
   const incident = attention.includes('incident') ? status?.incidents.at(-1)?.reason : undefined;
   const causes = [incident, status?.evidence.error].map((cause) => cause && html`<p class="small">${text(cause)}</p>`);
   const settling =
-    attention.some((kind) => kind === 'failed' || kind === 'uncertain') &&
+    status &&
+    lacksOutcome(status) &&
     html`<details class="small"><summary>Record the outcome</summary>${outcomeForm(id, visitor, 'attention')}</details>`;
   const badges = attention.map((kind) => badge(ATTENTION_LABELS[kind], kind === 'incident' ? 'warn' : 'bad'));
   return row(found, badges, html`${causes}${settling}`);

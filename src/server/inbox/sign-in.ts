@@ -26,7 +26,7 @@ export function signInRoutes(services: Services, sessions: Sessions): Hono {
       <button class="${!oidc && 'primary'}">Sign in</button>
     </form>`;
     const body = html`<div class="card narrow">
-      <div class="heading"><h1>Sign in</h1><p class="soft">Review what agents want to do, before they do it.</p></div>
+      <div class="heading"><h1>Sign in</h1><p class="soft">Review agents' actions before they run.</p></div>
       ${fault && notice('bad', text(fault))}
       ${signInLinks && notice('plain', html`Open a link that <code>dev</code> printed in its terminal.`)}
       ${

@@ -13,7 +13,7 @@ body { margin: 0; background: var(--page); color: var(--ink); overflow-wrap: any
 h1, h2, p, dl, dd, pre, ol, ul { margin: 0; padding: 0; }
 h1 { font-size: 1.55rem; line-height: 1.3; letter-spacing: -.01em; }
 h2 { font-size: 1rem; }
-h1, dd, dt, li { overflow-y: clip; }
+h1, dd, dt, .said, .row p { overflow: clip; overflow-clip-margin: 5px; }
 ol, ul { list-style: none; }
 a { color: var(--accent); text-underline-offset: .15em; }
 code, pre, .mono { font-family: ui-monospace, "SF Mono", Menlo, Consolas, "DejaVu Sans Mono", monospace; font-size: .875rem; }
@@ -53,6 +53,7 @@ main, .stack, .card { display: grid; grid-template-columns: minmax(0, 1fr); gap:
 label { display: grid; gap: .25rem; font-size: .85rem; font-weight: 550; color: var(--soft); }
 input, select, textarea, button, .button { font: inherit; font-size: 1rem; color: var(--ink); background: var(--card);
   border: 1px solid var(--edge); border-radius: 8px; padding: .45rem .7rem; min-height: 2.5rem; font-weight: 400; }
+input, select { height: 2.5rem; }
 textarea { resize: vertical; width: 100%; }
 button, .button { cursor: pointer; padding-inline: 1.1rem; font-size: .95rem; font-weight: 600; text-align: center;
   text-decoration: none; white-space: nowrap; flex-shrink: 0; align-content: center; }
@@ -61,7 +62,9 @@ button:hover, .button:hover { filter: brightness(.95); }
 .danger { color: var(--bad); border-color: var(--bad); }
 .quiet { border-color: var(--line); min-height: 2rem; padding: .2rem .7rem; font-size: .85rem; }
 .choices > * { flex: 1; }
-.filters { display: flex; flex-wrap: wrap; align-items: end; gap: .6rem; } .filters label { flex: 0 1 12rem; }
+.while-editing, main:has(.editing[open]) [value="approve"] { display: none; } main:has(.editing[open]) .while-editing { display: block; }
+.filters { display: flex; flex-wrap: wrap; align-items: end; gap: .6rem; } .filters label { flex: 0 1 13rem; }
+.card .filters label, .card .filters button { flex: 1 1 13rem; } .rows .filters { max-width: 46rem; }
 summary { cursor: pointer; color: var(--accent); font-weight: 550; padding-block: .15rem; }
 details[open] > summary { margin-bottom: .6rem; }
 
