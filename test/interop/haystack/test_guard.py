@@ -341,7 +341,7 @@ def assert_removed(run, bank, hook, caplog, told, **arguments):
     ],
 )
 def test_a_policy_that_fails_removes_the_call(run, bank, caplog, policy, told):
-    assert_removed(run, bank, guard(policy, policy_timeout=0.5), caplog, told)
+    assert_removed(run, bank, guard(policy, policy_timeout=0.2 if told == "in time" else 60), caplog, told)
 
 
 @pytest.mark.parametrize(
@@ -358,7 +358,9 @@ def test_a_policy_that_fails_removes_the_call(run, bank, caplog, policy, told):
 )
 def test_a_server_that_fails_removes_the_call(run, bank, caplog, front, answer, told):
     front.intercept = lambda *_: answer()
-    assert_removed(run, bank, guard(of=LoopGridTemporal(url=front.url, timeout=0.5)), caplog, told)
+    assert_removed(
+        run, bank, guard(of=LoopGridTemporal(url=front.url, timeout=0.2 if told == "Timeout" else 30)), caplog, told
+    )
 
 
 @pytest.mark.parametrize(("value", "told"), [(2**60, "2**53"), (float("nan"), "float"), ({1: 2}, "dict")])
