@@ -61,7 +61,7 @@ button:hover, .button:hover { filter: brightness(.95); }
 .primary { background: var(--accent); border-color: var(--accent); color: var(--on-accent); }
 .danger { color: var(--bad); border-color: var(--bad); }
 .quiet { border-color: var(--line); min-height: 2rem; padding: .2rem .7rem; font-size: .85rem; }
-.choices > * { flex: 1; }
+.choices > * { flex: 1 0 auto; }
 .while-editing, main:has(.editing[open]) [value="approve"] { display: none; } main:has(.editing[open]) .while-editing { display: block; }
 .filters { display: flex; flex-wrap: wrap; align-items: end; gap: .6rem; } .filters label { flex: 0 1 13rem; }
 .card .filters label, .card .filters button { flex: 1 1 13rem; } .rows .filters { max-width: 46rem; }
