@@ -56,8 +56,14 @@ export class Proposer<Input> {
   async editOf(edited: DecisionRecord): Promise<{ id: string; input: ExactInput<Input> } | string> {
     const { suggestion, origin } = edited.memory;
     const opened = this.link.keyring.for(edited.id).open(suggestion?.sealedInput ?? '', suggestion?.inputCommitment);
-    const input = await this.validate(this.options.editSchema ?? this.options.schema, opened.value());
+    const schema = this.options.editSchema ?? this.options.schema;
+    const input = await this.validate(schema, opened.value());
     if (typeof input === 'string') return input;
+    // The reviewer edited input that had been through the schema. Dollars must not become cents a second time.
+    const again = await this.validate(schema, input.value());
+    if (typeof again === 'string' || again.sha256 !== input.sha256) {
+      return "The tool's schema would convert the edited values, so ask again with the input that is wanted";
+    }
     // It is the decision that asking for the edited input outright would find, so the two cannot both run.
     const direct = origin && this.idOf(origin, input);
     const keepsIdentity = this.options.identity && edited.id.startsWith(direct ?? '');

@@ -110,6 +110,13 @@ describe.each([
     expect(amountsRun(refund)).toEqual([150]);
   });
 
+  test('an edit is not converted a second time by a schema that turns dollars into cents', async () => {
+    const schema = z.object({ order: z.string(), amount: z.number().transform((dollars) => dollars * 100) });
+    const { refund, order, id } = await heldRefund({ schema, policy: hold });
+    await edit(id, { order, amount: 7000 });
+    expect(await refund.resume(id)).toMatchObject({ status: 'denied', reason: expect.stringContaining('convert') });
+  });
+
   test('an edit that the policy blocks or the schema refuses never runs', async () => {
     for (const amount of [5000, 'seventy']) {
       const { refund, order, id } = await heldRefund({ schema: z.object({ order: z.string(), amount: z.number() }) });
