@@ -1,4 +1,5 @@
 import { connect } from '../../index.ts';
+import { exportAndVerify, printBundle } from '../demo/bundle.ts';
 import { printRefund, readBack } from '../demo/report.ts';
 import { runTickets } from '../demo/story.ts';
 import { leaveToThePerson } from '../demo/your-turn.ts';
@@ -21,7 +22,9 @@ export async function demo(options: StackOptions & { json?: boolean }): Promise<
         refunds.push(report);
         if (!options.json) printRefund(report);
       }
-      if (options.json) return printJson({ refunds });
+      const bundle = await exportAndVerify(decisions, refunds[1]?.decisionId as string, options.data);
+      if (options.json) return printJson({ refunds, bundle });
+      printBundle(bundle);
       if (!process.stdout.isTTY) return;
       await leaveToThePerson(decisions, stack, Promise.race([stopped, stack.failed]));
     } finally {
