@@ -1,5 +1,5 @@
 import { InvalidInputError, LimitError } from '../decision/errors.ts';
-import { isPlainObject, type Json } from '../decision/values.ts';
+import { isPlainObject, type Json, type JsonObject } from '../decision/values.ts';
 import { commitmentOf } from '../loopgrid/canonical.ts';
 
 const DEEPEST = 200;
@@ -11,37 +11,51 @@ export class Digest {
   }
 }
 
+type Path = (string | number)[];
 /** Says what stands for a value that JSON has no form for. */
-type Convert = (value: unknown, path: string[]) => unknown;
-
-function copyAsJson(value: unknown, convert: Convert, path: string[], parents: Set<object>): Json {
-  if (value === undefined || value === null) return null;
-  if (typeof value === 'string' || typeof value === 'boolean' || Number.isFinite(value)) return value as Json;
-  if (typeof value === 'object' && (parents.has(value) || path.length >= DEEPEST))
-    return convert(TOO_DEEP, path) as Json;
-  const isContainer = typeof value === 'object' && (Array.isArray(value) || isPlainObject(value));
-  const source = isContainer ? value : convert(value, path);
-  if (typeof source !== 'object' || source === null) return (source ?? null) as Json;
-
-  const copyOf = (item: unknown, key: string): Json => {
-    path.push(key);
-    const copy = copyAsJson(item, convert, path, parents);
-    path.pop();
-    return copy;
-  };
-  parents.add(value as object);
-  const copy = Array.isArray(source)
-    ? Array.from(source, (item, index) => copyOf(item, `${index}`))
-    : Object.fromEntries(
-        Object.entries(source)
-          .filter(([, item]) => item !== undefined)
-          .map(([key, item]) => [key, copyOf(item, key)]),
-      );
-  parents.delete(value as object);
-  return copy;
-}
+type Convert = (value: unknown, path: Path) => unknown;
 
 const TOO_DEEP = Symbol('circular, or nested too deeply');
+
+/** Written as plain loops, since every byte of every input and output passes through it. */
+function copyAsJson(root: unknown, convert: Convert): Json {
+  const path: Path = [];
+  const parents: unknown[] = [];
+
+  function copy(value: unknown): Json {
+    if (value === undefined || value === null) return null;
+    if (typeof value === 'string' || typeof value === 'boolean' || Number.isFinite(value)) return value as Json;
+    const isObject = typeof value === 'object';
+    if (isObject && (path.length >= DEEPEST || parents.includes(value))) return convert(TOO_DEEP, path) as Json;
+    const source = isObject && (Array.isArray(value) || isPlainObject(value)) ? value : convert(value, path);
+    if (typeof source !== 'object' || source === null) return (source ?? null) as Json;
+    parents.push(value);
+    const result = Array.isArray(source) ? Array.from(source, copyAt) : copyMembers(source as Record<string, unknown>);
+    parents.pop();
+    return result;
+  }
+
+  function copyAt(item: unknown, key: string | number): Json {
+    path.push(key);
+    const result = copy(item);
+    path.pop();
+    return result;
+  }
+
+  function copyMembers(source: Record<string, unknown>): Json {
+    let result: JsonObject = {};
+    for (const key of Object.keys(source)) {
+      const item = source[key];
+      if (item === undefined) continue;
+      // Assigning this one key would set the prototype.
+      if (key === '__proto__') result = { ...result, [key]: copyAt(item, key) };
+      else result[key] = copyAt(item, key);
+    }
+    return result;
+  }
+
+  return copy(root);
+}
 
 function describe(value: unknown): unknown {
   if (typeof value !== 'object') return typeof value === 'function' ? '[function]' : String(value);
@@ -54,24 +68,27 @@ function describe(value: unknown): unknown {
 
 /** The JSON that stands for whatever a tool or model gave back. It takes any value. */
 export function asJson(value: unknown): Json {
-  return copyAsJson(value, describe, [], new Set());
+  return copyAsJson(value, describe);
 }
 
 /** A tool's input, fixed at one moment: what is committed to, shown to reviewers and run are all this copy. */
 export class ExactInput<Input = unknown> {
-  readonly sha256: string;
+  private digest?: string;
 
   private constructor(
     readonly json: Json,
     /** The places at which `json` holds a Date's text. */
-    private readonly dates: string[][],
-  ) {
-    this.sha256 = commitmentOf(json);
+    private readonly dates: Path[],
+  ) {}
+
+  get sha256(): string {
+    this.digest ??= commitmentOf(this.json);
+    return this.digest;
   }
 
   /** Refuses what JSON would flatten, since two different inputs could then share one approval. */
   static of<Input>(input: Input): ExactInput<Input> {
-    const dates: string[][] = [];
+    const dates: Path[] = [];
     const onlyDates: Convert = (value, path) => {
       if (value === TOO_DEEP)
         throw new LimitError(`The input is circular, or nested past the limit of ${DEEPEST} levels`);
@@ -84,7 +101,7 @@ export class ExactInput<Input = unknown> {
       dates.push([...path]);
       return value.toISOString();
     };
-    return new ExactInput(copyAsJson(input, onlyDates, [], new Set()), dates);
+    return new ExactInput(copyAsJson(input, onlyDates), dates);
   }
 
   static parse<Input>(text: string): ExactInput<Input> {
@@ -98,7 +115,7 @@ export class ExactInput<Input = unknown> {
 
   /** A fresh copy, so that no policy or caller can change what runs. */
   value(): Input {
-    const holder = { input: structuredClone(this.json) };
+    const holder = { input: asJson(this.json) };
     for (const path of this.dates) {
       const keys = ['input', ...path];
       const last = keys.pop() as string;

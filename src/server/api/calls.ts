@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { ExactInput } from '../../client/content.ts';
 import { type Grant, orUnavailable, type Withheld, whilePending } from '../../client/execution.ts';
 import type { Session } from '../../client/session.ts';
@@ -15,7 +16,7 @@ type Answer = Grant<unknown> | Ready | (Withheld & { needsVerdict?: { input: unk
 
 /** One request for a grant. The agent's policy runs elsewhere, so it is known only for the inputs that were sent. */
 export class GrantSeeker {
-  private readonly judged = new Map<string, JudgedInput>();
+  private readonly judged: JudgedInput[] = [];
   private unjudged?: { input: unknown };
 
   constructor(
@@ -26,7 +27,7 @@ export class GrantSeeker {
 
   async call(request: CallRequest): Promise<Answer> {
     const { tool, input, scope, key, identity, summary, edits = [] } = request;
-    this.learn([...edits, request]);
+    this.judged.push(request, ...edits);
     // Checked now, since inside the guard a missing verdict would look like an outage.
     this.operator.joinedWith(request);
     const unseenEdit = hasVerdict(request) ? undefined : { input, summary: summary && `Edited from: ${summary}` };
@@ -42,7 +43,7 @@ export class GrantSeeker {
       const { tool, sealedInput, inputCommitment } = start.action;
       if (!tool)
         return { status: 'denied', reason: 'The decision names no tool, so it gives no grant', decisionId: id };
-      this.learn(request.edits ?? []);
+      this.judged.push(...(request.edits ?? []));
       // An edit's id depends on whether the call had an identity. Guessing wrong would give the edit two decisions.
       const held = sealedInput ? link.keyring.for(id).open(sealedInput, inputCommitment) : undefined;
       const plain = this.guardOf(start, tool);
@@ -60,10 +61,6 @@ export class GrantSeeker {
     });
   }
 
-  private learn(entries: JudgedInput[]): void {
-    for (const entry of entries) this.judged.set(ExactInput.of(entry.input).sha256, entry);
-  }
-
   /** `unseenEdit` stands for an edit that the agent has no policy of its own for. */
   private guardOf(
     declared: About,
@@ -72,7 +69,7 @@ export class GrantSeeker {
     unseenEdit?: JudgedInput,
   ): Guard<unknown> {
     const entryFor = (input: unknown): JudgedInput | undefined =>
-      this.judged.get(ExactInput.of(input).sha256) ?? unseenEdit;
+      this.judged.find((entry) => isDeepStrictEqual(entry.input, input)) ?? unseenEdit;
     return new Guard(
       this.session,
       {
