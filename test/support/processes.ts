@@ -42,6 +42,8 @@ export async function startNode(args, { env, cwd } = {}) {
   );
   const [line] = await Promise.race([once(createInterface(child.stdout), 'line'), failed]);
   started.ready = JSON.parse(line);
+  // With --json, a command that fails to start says so in the same place.
+  if (started.ready?.error) throw new Error(`It did not start: ${started.ready.error}`);
   return started;
 }
 
