@@ -38,8 +38,13 @@ command('demo', 'take a scripted support agent through three refunds')
   .option('--port <n>', "the server's port; 0 picks free ports for everything", port)
   .action(lazy(() => import('./commands/demo.ts'), 'demo'));
 
-command('worker', 'run decisions and write their evidence').action(
-  lazy(() => import('./commands/worker.ts'), 'worker'),
+command('worker', 'run decisions and write their evidence')
+  .option('--port <n>', 'serve /health, /ready and /metrics on this port; 0 picks a free one', port)
+  .option('--host <address>', 'where to serve them', '127.0.0.1')
+  .action(lazy(() => import('./commands/worker.ts'), 'worker'));
+
+command('doctor', 'check Temporal, the workers, the secret and Core, and say how to mend each').action(
+  lazy(() => import('./commands/doctor.ts'), 'doctor'),
 );
 
 command('serve', 'run the HTTP API and the review inbox')
@@ -112,4 +117,6 @@ try {
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
   else fail(error, process.argv.includes('--json'));
+  // Temporal's runtime keeps a process alive if the failure came before its first connection.
+  setTimeout(() => process.exit(), 1000).unref();
 }

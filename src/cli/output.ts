@@ -13,12 +13,13 @@ export function print(...lines: string[]): void {
   process.stdout.write(`${lines.map(safe).join('\n')}\n`);
 }
 
-/** Prints one line of JSON. */
-export function printJson(value: unknown): void {
+export function jsonLine(value: unknown): string {
   const escapeUnit = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  process.stdout.write(
-    `${JSON.stringify(value).replace(UNPRINTABLE, (text) => text.split('').map(escapeUnit).join(''))}\n`,
-  );
+  return `${JSON.stringify(value).replace(UNPRINTABLE, (text) => text.split('').map(escapeUnit).join(''))}\n`;
+}
+
+export function printJson(value: unknown): void {
+  process.stdout.write(jsonLine(value));
 }
 
 /** Lines with their columns aligned. */

@@ -61,7 +61,7 @@ function attentionClause(given: string): string {
   return kind === 'any' || kind === 'stuck' ? `(${tagged} OR ExecutionStatus = 'Terminated')` : tagged;
 }
 
-function queryOf(filter: ListFilter): string {
+export function queryOf(filter: ListFilter): string {
   const { tool, attention, reviewer, tag } = filter;
   const state = reviewer ? 'awaiting_review' : filter.state && oneOf('state', filter.state, STATES);
   const types = attention ? [WORKFLOW_TYPES.decision, WORKFLOW_TYPES.late] : [WORKFLOW_TYPES.decision];

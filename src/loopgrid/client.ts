@@ -128,6 +128,18 @@ export class CoreClient {
     return this.#json(`/api/v1/integrity/verify?workspace_id=${encodeURIComponent(workspaceId)}`, options);
   }
 
+  /**
+   * Throws unless the key has this scope in the workspace, and writes nothing. Core's policy routes check the key before
+   * they look anything up, which its event route does not, so there a 404 means that the key passed.
+   */
+  async assertScope(workspaceId: string, scope: 'read' | 'ingest', options?: CallOptions): Promise<void> {
+    const policies = `/api/v1/workspaces/${encodeURIComponent(workspaceId)}/policies`;
+    const question = { policy_id: 'loopgrid-temporal-doctor', proposed_action: {}, authority: {}, context: {} };
+    const answer =
+      scope === 'read' ? this.#json(policies, options) : this.#json(`${policies}/evaluate`, options, question);
+    await answer.catch((error) => (error.status === 404 ? undefined : Promise.reject(error)));
+  }
+
   async publicKeyPem(options?: CallOptions): Promise<string> {
     const response = await this.#send('/api/v1/public-key.pem', options);
     const body = await this.#read(response);

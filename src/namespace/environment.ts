@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
+import { InvalidInputError } from '../decision/errors.ts';
 import { DEFAULT_TASK_QUEUE } from '../decision/names.ts';
 
 export type Environment = Record<string, string | undefined>;
@@ -26,10 +27,27 @@ export function runningDev(file = DEV_FILE): DevFile | undefined {
   return dev && isAlive(dev.pid) ? dev : undefined;
 }
 
+/** Each can also be given as a file, by its name and `_FILE`, which is how containers are handed secrets. */
+const SECRET_SETTINGS = ['LOOPGRID_API_KEY', 'LOOPGRID_TEMPORAL_SECRET', 'LOOPGRID_TEMPORAL_REVIEW_KEY'];
+
+function readSecret(setting: string, file: string): string {
+  try {
+    return readFileSync(file, 'utf8').trim();
+  } catch (error) {
+    throw new InvalidInputError(
+      `${setting} names ${file}, which cannot be read (${(error as { code?: string }).code})`,
+    );
+  }
+}
+
 /** The process's settings, completed by those of a `dev` in this folder unless they point at another Temporal. */
 export function loadEnvironment(): Environment {
   const given = Object.entries(process.env).map(([name, value]) => [name, value?.trim()]);
   const env: Environment = Object.fromEntries(given.filter(([, value]) => value));
+  for (const name of SECRET_SETTINGS) {
+    const file = env[`${name}_FILE`];
+    if (file) env[name] ??= readSecret(`${name}_FILE`, file);
+  }
   const dev = runningDev()?.env;
   const isElsewhere = env.TEMPORAL_PROFILE || (env.TEMPORAL_ADDRESS && env.TEMPORAL_ADDRESS !== dev?.TEMPORAL_ADDRESS);
   return isElsewhere ? env : { ...dev, ...env };

@@ -1,5 +1,5 @@
 import { createHmac } from 'node:crypto';
-import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
 import { InvalidInputError } from '../decision/errors.ts';
 
 const CONFIG_WORKFLOW_ID = 'loopgrid/config';
@@ -18,9 +18,27 @@ export function checkedSecret(secret: string | undefined, setting = 'LOOPGRID_TE
   );
 }
 
+function fingerprintOf(secret: string): string {
+  return createHmac('sha256', secret).update('loopgrid-temporal/fingerprint/1').digest('hex').slice(0, 32);
+}
+
+/** Says whether the namespace has a secret pinned, and throws if that is another one. Changes nothing. */
+export async function compareSecret(client: Client, secret: string): Promise<boolean> {
+  const config = await client.workflow
+    .getHandle(CONFIG_WORKFLOW_ID)
+    .describe()
+    .catch((error) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)));
+  if (config?.status.name !== 'RUNNING') return false;
+  if (config.memo?.fingerprint === fingerprintOf(secret)) return true;
+  throw new SecretMismatchError(
+    `LOOPGRID_TEMPORAL_SECRET is not the secret of namespace "${client.options.namespace}". ` +
+      'Use the one that its other clients and workers have.',
+  );
+}
+
 /** Hosts with different secrets would give one call two ids, and so two grants. The first secret in a namespace stays. */
 export async function pinSecret(client: Client, secret: string): Promise<void> {
-  const fingerprint = createHmac('sha256', secret).update('loopgrid-temporal/fingerprint/1').digest('hex').slice(0, 32);
+  const fingerprint = fingerprintOf(secret);
   try {
     // Only its memo matters, so it waits on a task queue that no worker polls.
     await client.workflow.start('loopgridConfig', {
@@ -32,11 +50,6 @@ export async function pinSecret(client: Client, secret: string): Promise<void> {
     });
   } catch (error) {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-    const { memo } = await client.workflow.getHandle(CONFIG_WORKFLOW_ID).describe();
-    if (memo?.fingerprint === fingerprint) return;
-    throw new SecretMismatchError(
-      `LOOPGRID_TEMPORAL_SECRET is not the secret of namespace "${client.options.namespace}". ` +
-        'Use the one that its other clients and workers have.',
-    );
+    await compareSecret(client, secret);
   }
 }

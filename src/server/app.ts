@@ -1,5 +1,6 @@
 import { Hono } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
+import { routePath } from 'hono/route';
 import { secureHeaders } from 'hono/secure-headers';
 import { openApiDocument } from './api/openapi.ts';
 import { BODY_BYTES } from './api/requests.ts';
@@ -25,6 +26,12 @@ export function serverApp(services: Services): Hono {
   const app = new Hono();
   const document = openApiDocument(ROUTES);
 
+  app.use(async (c, next) => {
+    const startedAt = performance.now();
+    await next();
+    const durationMs = Math.round(performance.now() - startedAt);
+    services.settings.onAnswer?.({ method: c.req.method, route: routePath(c), status: c.res.status, durationMs });
+  });
   app.use(
     secureHeaders({
       contentSecurityPolicy: {

@@ -36,6 +36,8 @@ export interface ServerSettings {
   temporalUiUrl?: string;
   /** Lets a link carry a person's token. Only for `dev`, since links end up in histories and logs. */
   signInLinks?: boolean;
+  /** Hears of each answer. It gets the route's pattern, since a path or a query can hold a credential. */
+  onAnswer?: (answer: { method: string; route: string; status: number; durationMs: number }) => void;
 }
 
 export const DEFAULT_PORT = 8780;

@@ -7,8 +7,10 @@ import { InvalidInputError } from '../decision/errors.ts';
 import { coreSettingsIn } from '../loopgrid/settings.ts';
 import { ensureAttributes } from '../namespace/attributes.ts';
 import { type TemporalOptions, temporalSettings } from '../namespace/environment.ts';
+import { explainedFailure } from '../namespace/failures.ts';
 import { checkedSecret, pinSecret } from '../namespace/secret.ts';
 import { builtFile, WORKFLOW_BUNDLE } from './built-files.ts';
+import { checkCore } from './check-core.ts';
 import { WORKER_TUNING } from './tuning.ts';
 
 export interface DecisionWorkerOptions extends TemporalOptions, Partial<ActivityOptions> {
@@ -49,7 +51,10 @@ export async function prepareWorker(options: DecisionWorkerOptions = {}): Promis
     reviewPublicKeys: options.reviewPublicKeys ?? env.LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY?.split(','),
     notify: options.notify ?? notifierIn(env),
   });
-  const connection = options.connection ?? (await NativeConnection.connect(settings.connection));
+  const explained = (error: unknown): never => {
+    throw explainedFailure(error, settings.connection.address, namespace);
+  };
+  const connection = options.connection ?? (await NativeConnection.connect(settings.connection).catch(explained));
   try {
     const client = new Client({ connection, namespace });
     // A worker opens nothing that is sealed, so it may run without the secret.
@@ -57,8 +62,9 @@ export async function prepareWorker(options: DecisionWorkerOptions = {}): Promis
     await ensureAttributes(client);
   } catch (error) {
     if (!options.connection) await connection.close();
-    throw error;
+    explained(error);
   }
+  void checkCore(core);
   const dataConverter = { payloadConverterPath: builtFile('workflows/payload-converter.js') };
   return { connection, namespace, taskQueue, activities, dataConverter, release };
 }

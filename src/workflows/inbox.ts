@@ -2,6 +2,7 @@ import {
   ApplicationFailure,
   CancellationScope,
   defineUpdate,
+  metricMeter,
   proxyLocalActivities,
   setDefaultSignalHandler,
   setHandler,
@@ -25,6 +26,14 @@ const { loopgridVerifyReview } = proxyLocalActivities<Activities>({
   startToCloseTimeout: '5 seconds',
   summary: "Check the server's signature on a review",
 });
+
+/** Counted here, because every agent's request for a grant comes this way. A metric is no part of the history. */
+function counted<Answer extends GateAnswer>(answer: Answer): Answer {
+  metricMeter
+    .createCounter('loopgrid_gate_answers_total', undefined, 'Answers that open decisions gave to requests for a grant')
+    .add(1, { answer: answer.status });
+  return answer;
+}
 
 /** Hands signals to the state machine in the order in which they were sent, and answers `authorize`. */
 export class Inbox {
@@ -52,7 +61,7 @@ export class Inbox {
       authorizeUpdate,
       (request) => {
         this.onChange();
-        return authorize(this.journal, parseAuthorize(request), Date.now());
+        return counted(authorize(this.journal, parseAuthorize(request), Date.now()));
       },
       // An answer from the validator leaves nothing in the history, so callers may ask as often as they like.
       { validator: (request) => this.screen(request), description: 'Asks for the one grant to run the action' },
@@ -98,6 +107,8 @@ export class Inbox {
     const refusal: GateRefusal | undefined = this.isBusy
       ? { status: 'unavailable', reason: 'Earlier messages are still being read', now: Date.now() }
       : screenRequest(this.journal, request, Date.now());
-    if (refusal) throw ApplicationFailure.nonRetryable(refusal.reason, GATE_REFUSAL, refusal);
+    if (!refusal) return;
+    // A busy decision has not answered yet: the client asks again at once.
+    throw ApplicationFailure.nonRetryable(refusal.reason, GATE_REFUSAL, this.isBusy ? refusal : counted(refusal));
   }
 }

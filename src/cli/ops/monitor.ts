@@ -1,0 +1,51 @@
+import { Runtime, type WorkerOptions } from '@temporalio/worker';
+import { temporalSettings } from '../../namespace/environment.ts';
+import { serveEndpoints } from './endpoints.ts';
+import { EvidenceWatch } from './evidence-watch.ts';
+import { gaugeReader } from './gauges.ts';
+import { Probe } from './probe.ts';
+
+const PROBE_MS = 2000;
+
+export interface MonitorOptions {
+  host: string;
+  port: number;
+  /** Where Temporal's runtime serves the counters. */
+  metricsAddress: string;
+  phase(): 'starting' | 'running' | 'stopping';
+}
+
+export interface Monitor {
+  url: string;
+  /** What the worker must be made with. */
+  tuning: Partial<WorkerOptions>;
+  close(): Promise<void>;
+}
+
+/** A worker's health, readiness and metrics, on one port. Core has no say in readiness: the gate works without it. */
+export async function startMonitor({ host, port, metricsAddress, phase }: MonitorOptions): Promise<Monitor> {
+  const probe = new Probe(temporalSettings({}), PROBE_MS);
+  const evidence = new EvidenceWatch(Runtime.instance().metricMeter);
+  const gauges = gaugeReader(probe, evidence);
+  const counters = async (): Promise<string> => (await fetch(`http://${metricsAddress}/metrics`)).text();
+  const endpoints = await serveEndpoints({
+    host,
+    port,
+    metrics: async () => (await Promise.all([gauges(), counters()])).join(''),
+    async hindrance() {
+      if (phase() !== 'running') return `The worker is ${phase()}`;
+      return probe.namespace().then(
+        () => undefined,
+        () => 'Temporal cannot be reached',
+      );
+    },
+  });
+  return {
+    url: endpoints.url,
+    tuning: { interceptors: { activity: [evidence.interceptor] } },
+    close() {
+      endpoints.close();
+      return probe.close();
+    },
+  };
+}
