@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   ApplicationFailure,
+  isGrpcServiceError,
   WithStartWorkflowOperation,
   WorkflowExecutionAlreadyStartedError,
   WorkflowNotFoundError,
@@ -16,6 +18,7 @@ import type { Records } from './records.ts';
 
 /** A grant must be given this far into the caller's time, which leaves the rest for the answer to travel. */
 const GRANT_SHARE = 0.7;
+const FAILED_PRECONDITION = 9;
 
 export type GateRequest = Omit<AuthorizeRequest, 'notAfter'>;
 
@@ -61,6 +64,12 @@ export class Gate {
       if (error instanceof WorkflowUpdateFailedError && error.cause instanceof ApplicationFailure) {
         if (error.cause.type === GATE_REFUSAL) return error.cause.details?.[0] as GateRefusal;
         if (error.cause.type === 'InvalidInput') throw new InvalidInputError(error.cause.message);
+      }
+      // Temporal drops an update, unaccepted, whose workflow task failed. The task's next attempt usually succeeds.
+      const { cause } = error as Error;
+      if (isGrpcServiceError(cause) && cause.code === FAILED_PRECONDITION) {
+        await sleep(200);
+        return { status: 'unavailable', reason: `The decision's workflow cannot take a request (${cause.details})` };
       }
       const mayHaveClosed = [WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, WorkflowUpdateFailedError];
       if (!mayHaveClosed.some((kind) => error instanceof kind)) throw error;

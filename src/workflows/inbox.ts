@@ -18,6 +18,7 @@ import { parseAuthorize, parseSignal, type Signal } from '../decision/parse.ts';
 import { reviewStatement } from '../decision/review-rule.ts';
 import { shorten } from '../decision/values.ts';
 import { assertDecoded } from './payload-converter.ts';
+import type { TaskOrder } from './task-order.ts';
 
 const authorizeUpdate = defineUpdate<GateAnswer, [unknown]>(AUTHORIZE_UPDATE);
 
@@ -41,6 +42,7 @@ export class Inbox {
 
   constructor(
     private readonly journal: Journal,
+    private readonly taskOrder: TaskOrder,
     private readonly onChange: () => void,
     private readonly onFlush: () => void,
   ) {}
@@ -104,11 +106,12 @@ export class Inbox {
     } catch (error) {
       throw ApplicationFailure.nonRetryable((error as Error).message, 'InvalidInput');
     }
-    const refusal: GateRefusal | undefined = this.isBusy
+    const mustWait = this.isBusy || this.taskOrder.hasActedInThisTask;
+    const refusal: GateRefusal | undefined = mustWait
       ? { status: 'unavailable', reason: 'Earlier messages are still being read', now: Date.now() }
       : screenRequest(this.journal, request, Date.now());
     if (!refusal) return;
-    // A busy decision has not answered yet: the client asks again at once.
-    throw ApplicationFailure.nonRetryable(refusal.reason, GATE_REFUSAL, this.isBusy ? refusal : counted(refusal));
+    // Being told to wait is no answer: the client asks again at once.
+    throw ApplicationFailure.nonRetryable(refusal.reason, GATE_REFUSAL, mustWait ? refusal : counted(refusal));
   }
 }

@@ -10,6 +10,7 @@ import { Display } from './display.ts';
 import { Inbox } from './inbox.ts';
 import { Notices } from './notices.ts';
 import { Outbox } from './outbox.ts';
+import { TaskOrder } from './task-order.ts';
 
 const statusQuery = defineQuery<DecisionStatus>(QUERIES.status);
 const recordQuery = defineQuery<DecisionRecord>(QUERIES.record);
@@ -33,6 +34,7 @@ export class Run {
   };
   private readonly alarm = new Alarm(this.wake);
   private readonly display = new Display();
+  private readonly taskOrder = new TaskOrder();
   private readonly outbox: Outbox;
   private readonly notices: Notices;
   private readonly inbox: Inbox;
@@ -47,7 +49,7 @@ export class Run {
     this.stayUntil = Date.now() + stayMs;
     this.outbox = new Outbox(journal, this.wake);
     this.notices = new Notices(journal, this.wake);
-    this.inbox = new Inbox(journal, this.wake, () => {
+    this.inbox = new Inbox(journal, this.taskOrder, this.wake, () => {
       this.gatherUntil = 0;
     });
     this.inbox.listen(grants);
@@ -71,6 +73,7 @@ export class Run {
   /** Acts on the present state, and says whether there is more to come. */
   private step(): boolean {
     this.hasChanged = false;
+    this.taskOrder.enter();
     const { record } = this.journal;
     const now = Date.now();
     tick(this.journal, now);
