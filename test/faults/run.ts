@@ -31,6 +31,7 @@ function fail(...faults) {
   process.exit(1);
 }
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => fail('interrupted'));
+process.on('uncaughtException', (error) => fail(error.stack));
 
 const startedAt = new Date();
 const cluster = await startCluster({ folder, agents, onCrash: (kind) => fail(`a process ended by itself: ${kind}`) });
