@@ -90,7 +90,7 @@ test('a worker that was just killed, which Temporal still lists', async () => {
     const decisions = await stack.connect({ taskQueue: env.LOOPGRID_TEMPORAL_TASK_QUEUE });
     const decision = await decisions.start({
       ...about,
-      proposedAction: {},
+      proposedAction: { tool: 'refund.create' },
       policy: hold,
     });
     await decision.flush();
