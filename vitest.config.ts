@@ -12,10 +12,10 @@ export default defineConfig({
           ...timeouts,
           name: 'main',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/{interop,browser,recorded}/**'],
+          exclude: ['test/{interop,browser,recorded,packaging}/**'],
         },
       },
-      ...['interop', 'browser', 'recorded'].map((name) => ({
+      ...['interop', 'browser', 'recorded', 'packaging'].map((name) => ({
         test: { ...timeouts, name, include: [`test/${name}/**/*.test.ts`] },
       })),
     ],
