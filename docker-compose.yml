@@ -78,7 +78,7 @@ services:
     ports: [127.0.0.1:7233:7233]
     healthcheck:
       <<: *health
-      test: [CMD, nc, -z, 127.0.0.1, '7233']
+      test: [CMD, nc, -z, 127.0.0.1, "7233"]
     depends_on:
       schema: { condition: service_completed_successfully }
 
@@ -117,7 +117,7 @@ services:
     environment:
       LOOPGRID_ENV: production
       LOOPGRID_DATABASE_URL: postgresql+psycopg://loopgrid:${CORE_DB_PASSWORD}@core-db:5432/loopgrid
-      LOOPGRID_REQUIRE_USER_AUTH: 'true'
+      LOOPGRID_REQUIRE_USER_AUTH: "true"
       LOOPGRID_PLATFORM_ADMIN_KEY: &core-admin-key ${CORE_ADMIN_KEY:?run node deploy/make-env.mjs}
       LOOPGRID_BOOTSTRAP_TOKEN: ${CORE_BOOTSTRAP_TOKEN:?run node deploy/make-env.mjs}
       LOOPGRID_INGEST_RATE_LIMIT_PER_MINUTE: 60000
@@ -145,7 +145,7 @@ services:
   # It publishes no port, so that `--scale worker=3` works.
   worker:
     <<: *process
-    command: [worker, --host, 0.0.0.0, --port, '9464']
+    command: [worker, --host, 0.0.0.0, --port, "9464"]
     environment:
       <<: *settings
       LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY: ${LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY:?run node deploy/make-env.mjs}
@@ -155,7 +155,7 @@ services:
 
   server:
     <<: *process
-    command: [serve, --host, 0.0.0.0, --port, '8780']
+    command: [serve, --host, 0.0.0.0, --port, "8780"]
     environment:
       <<: *settings
       LOOPGRID_TEMPORAL_REVIEW_KEY: ${LOOPGRID_TEMPORAL_REVIEW_KEY:?run node deploy/make-env.mjs}

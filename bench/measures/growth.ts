@@ -40,9 +40,14 @@ export const growth = (scale) =>
           target: { atMost: 1.5 },
         });
       };
+      const inboxes = new Map([
+        [few, await openInbox(few)],
+        [many, await openInbox(many)],
+      ]);
       return [
         memory,
-        await beside('Inbox page', 5, openInbox),
+        await beside('Inbox page', 5, (stack) => inboxes.get(stack).again),
+        await beside('Inbox page, first load of a view', 2, (stack) => inboxes.get(stack).first),
         await beside('Ledger write', 100, ({ ledgerUrl }) => {
           const core = new CoreClient({ baseUrl: ledgerUrl });
           return () =>

@@ -5,7 +5,7 @@ import { timed } from '../stats.ts';
 
 const token = 'the-token-of-the-benchmark-reviewer';
 
-/** Starts `serve` on a stack and signs in. Gives a function that times one load of the queue's first page. */
+/** Starts `serve` on a stack and signs in. Gives functions that time one load of the queue's first page. */
 export async function openInbox({ env, kept }) {
   const tokens = JSON.stringify([{ name: 'lead@example.com', role: 'reviewer', token }]);
   const settings = {
@@ -21,11 +21,13 @@ export async function openInbox({ env, kept }) {
     redirect: 'manual',
   };
   const [cookie] = (await fetch(`${serverUrl}/sign-in/token`, form)).headers.get('set-cookie').split(';');
-  return async () => {
+  const load = async (query) => {
     // As a person would, and under Temporal's limit on visibility queries.
     await sleep(300);
     return timed(async () =>
-      assert.match(await (await fetch(serverUrl, { headers: { cookie } })).text(), /Refund order/),
+      assert.match(await (await fetch(serverUrl + query, { headers: { cookie } })).text(), /Refund order/),
     );
   };
+  // The server remembers each page by where it starts, so a start that it has not seen is a first load.
+  return { again: () => load('/'), first: () => load(`/?afterTime=${Date.now()}&afterId=x`) };
 }

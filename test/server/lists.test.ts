@@ -91,6 +91,20 @@ describe('the queue', () => {
         expect(read).toBeLessThan(500);
         const second = first.next ? (await readQueue(store, {}, first.next)).rows : [];
         expect(idsOf([...first.rows, ...second])).toEqual(idsOf(rows.toSorted((a, b) => a.time - b.time).slice(0, 50)));
+
+        // Later visits see reviews that were settled, and urgent ones that came, since the last.
+        for (const [settled, urgent] of [
+          [3, 1],
+          [60, 0],
+          [0, 400],
+        ]) {
+          rows.sort((a, b) => a.time - b.time).splice(0, settled);
+          const times = Array.from({ length: urgent }, (_, n) => base - urgent * 1000 + n);
+          rows.unshift(...times.map((time) => ({ id: `${time}`, time, deadline: new Date(time).toISOString() })));
+          expect(idsOf((await readQueue(store, {})).rows)).toEqual(
+            idsOf(rows.toSorted((a, b) => a.time - b.time).slice(0, 25)),
+          );
+        }
       }),
     );
   });

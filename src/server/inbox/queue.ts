@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { DecisionClient } from '../../client/client.ts';
 import type { DecisionRow, ListFilter } from '../../client/list.ts';
 
@@ -5,6 +6,19 @@ export const PAGE_ROWS = 25;
 /** The most rows that are read to be sorted, unless more than that share one deadline. */
 const BAND_ROWS = 300;
 const AIM_ROWS = 100;
+/** Counting reads every row, so the total of a queue this long is reused for a moment. Its rows are always read afresh. */
+const LONG_QUEUE = 1000;
+const COUNT_LIFE_MS = 30_000;
+const REMEMBERED_PAGES = 1000;
+
+/** What the last load of a long queue's page found. */
+interface Remembered {
+  bandEnd: number;
+  total: number;
+  countedAt: number;
+}
+
+const memories = new WeakMap<DecisionClient, LRUCache<string, Remembered>>();
 
 /** A place in the queue. It stays valid while the rows before it are settled. */
 export interface Place {
@@ -35,12 +49,46 @@ const inOrder = (a: Place, b: Place): number => a.time - b.time || (a.id < b.id 
 export async function readQueue(decisions: DecisionClient, given: ListFilter, after?: Place): Promise<QueuePage> {
   const now = Date.now();
   const filter: ListFilter = { ...given, state: 'awaiting_review', deadlineFrom: new Date(now) };
+  const from = after && after.time >= now ? after : { time: now, id: '' };
+  const memory = memories.get(decisions) ?? new LRUCache<string, Remembered>({ max: REMEMBERED_PAGES });
+  memories.set(decisions, memory);
+  const key = JSON.stringify([given, after]);
+  const last = memory.get(key);
+  const recent = last && now - last.countedAt < COUNT_LIFE_MS ? last : undefined;
   const [total, rows] = await Promise.all([
-    decisions.count(filter),
-    mostUrgent(decisions, filter, after && after.time >= now ? after : { time: now, id: '' }),
+    recent?.total ?? decisions.count(filter),
+    sameBand(decisions, filter, from, last?.bandEnd).then((band) => band ?? mostUrgent(decisions, filter, from)),
   ]);
-  const last = rows.length > PAGE_ROWS ? rows[PAGE_ROWS - 1] : undefined;
-  return { total, rows: rows.slice(0, PAGE_ROWS), next: last && placeOf(last) };
+  const hasMore = rows.length > PAGE_ROWS;
+  if (hasMore && total >= LONG_QUEUE) {
+    const bandEnd = placeOf(rows.slice(0, 2 * PAGE_ROWS).at(-1) as DecisionRow).time + 1;
+    memory.set(key, { bandEnd, total, countedAt: recent?.countedAt ?? now });
+  } else {
+    memory.delete(key);
+  }
+  return {
+    total,
+    rows: rows.slice(0, PAGE_ROWS),
+    next: hasMore ? placeOf(rows[PAGE_ROWS - 1] as DecisionRow) : undefined,
+  };
+}
+
+/** The rows that are now in the band of the last visit, if that still holds a page. It saves the search, and is exact. */
+async function sameBand(
+  decisions: DecisionClient,
+  filter: ListFilter,
+  after: Place,
+  end?: number,
+): Promise<DecisionRow[] | undefined> {
+  if (end === undefined || end <= after.time) return undefined;
+  const range = { deadlineFrom: new Date(after.time), deadlineBefore: new Date(end) };
+  const band = await decisions.list({ ...filter, ...range, limit: BAND_ROWS + 1 });
+  const rows = sortedAfter(band, after);
+  return band.length <= BAND_ROWS && rows.length > PAGE_ROWS ? rows : undefined;
+}
+
+function sortedAfter(rows: DecisionRow[], after: Place): DecisionRow[] {
+  return rows.filter((row) => inOrder(placeOf(row), after) > 0).sort((a, b) => inOrder(placeOf(a), placeOf(b)));
 }
 
 /** The rows after a place, in order: more than a page of them, or all. */
@@ -51,9 +99,9 @@ async function mostUrgent(decisions: DecisionClient, filter: ListFilter, after: 
     const sample = await decisions.list({ ...rest, limit: AIM_ROWS + 1 });
     from = sample.length > AIM_ROWS ? await bandEnd(decisions, rest, from, sample) : undefined;
     const band = from ? await decisions.list({ ...rest, deadlineBefore: new Date(from), limit: Infinity }) : sample;
-    found.push(...band.filter((row) => inOrder(placeOf(row), after) > 0));
+    found.push(...sortedAfter(band, after));
   }
-  return found.sort((a, b) => inOrder(placeOf(a), placeOf(b)));
+  return found;
 }
 
 /** Temporal limits how often it may be asked, so this steps along the slope of the counts and halves only as a check. */
