@@ -14,16 +14,27 @@ const PROXY_FAULTS = {
 };
 const FAULT_RATE = 0.04;
 
-/** Spoils some of the requests to the ledger, taking the kinds of fault in turn, and counts them in `counts`. */
-export function spoilRequests(proxy, seed, counts) {
+/** Spoils some of the proxy's writes, taking the kinds of fault in turn, and counts them in `counts`. */
+export function spoiling(seed, counts) {
   const random = randomStream(seed, 'proxy');
   const faults = Object.entries(PROXY_FAULTS);
   let turn = 0;
-  proxy.intercept = async ({ isWrite }, forward) => {
+  return async ({ isWrite }, forward) => {
     if (!isWrite || random() >= FAULT_RATE) return forward();
     const [name, fault] = faults[turn++ % faults.length];
     counts[name] = (counts[name] ?? 0) + 1;
     return fault(forward);
+  };
+}
+
+/** Makes the ledger pass for a Core on SQLite, whose chain two writes at once would fork. */
+export function posingAsSqlite(intercept, onOverlap) {
+  let writing = 0;
+  return async (request, forward) => {
+    if (request.path.endsWith('/system/info')) return jsonAnswer(200, { database: { provider: 'sqlite' } });
+    if (!request.isWrite) return forward();
+    if (++writing > 1) onOverlap();
+    return intercept(request, forward).finally(() => writing--);
   };
 }
 

@@ -7,7 +7,7 @@ import { withProgress } from '../../src/cli/progress.ts';
 import { check } from './checks.ts';
 import { startCluster } from './cluster.ts';
 import { dispatch } from './dispatch.ts';
-import { killAsPlanned, spoilRequests } from './faults.ts';
+import { killAsPlanned, posingAsSqlite, spoiling } from './faults.ts';
 import { planJobs, planKills } from './plan.ts';
 
 const STALL_MS = 3 * 60_000;
@@ -16,11 +16,12 @@ const atLeast = (least) => (text) => {
   if (!/^\d+$/.test(text) || Number(text) < least) throw new InvalidArgumentError(`Expected ${least} or more.`);
   return Number(text);
 };
-const { decisions, kills, agents, seed } = new Command('npm run test:faults --')
+const { decisions, kills, agents, seed, sqlite } = new Command('npm run test:faults --')
   .option('--decisions <n>', 'how many decisions', atLeast(6), 100)
   .option('--kills <n>', 'how many processes to kill', atLeast(0), 8)
   .option('--agents <n>', 'how many agent processes', atLeast(2), 3)
   .option('--seed <text>', 'fixes the jobs, the order of kills and the faulty requests', '1')
+  .option('--sqlite', 'pose as a Core on SQLite, and fail if two writes overlap')
   .parse()
   .opts();
 
@@ -37,7 +38,8 @@ const startedAt = new Date();
 const cluster = await startCluster({ folder, agents, onCrash: (kind) => fail(`a process ended by itself: ${kind}`) });
 const killed = {};
 const spoiled = {};
-spoilRequests(cluster.proxy, seed, spoiled);
+const spoil = spoiling(seed, spoiled);
+cluster.proxy.intercept = sqlite ? posingAsSqlite(spoil, () => fail('two writes were in flight at once')) : spoil;
 
 const jobs = await withProgress('Running decisions under faults', async (advance) => {
   let done = 0;
