@@ -88,7 +88,8 @@ export class Run {
     this.outbox.send();
     this.notices.send();
     // A decision that ends before it was ever listed is indexed as it closes, which saves the server a write.
-    const isAboutToClose = isFinal(record.state) && this.outbox.isOnFirstWrite;
+    // Not if it starts a local activity: with no command, a replay would join this task to the next, and take its time.
+    const isAboutToClose = isFinal(record.state) && this.outbox.isOnFirstWrite && !this.notices.isBusy;
     if (!isAboutToClose) this.display.index(record, this.outbox.isStuck);
     if (deadline)
       this.alarm.ringBy(deadline, record.memory.escalateAt ? 'Escalate the review' : `Deadline: ${record.state}`);

@@ -50,3 +50,31 @@ test('a decision that was terminated before it read a signal can still be read',
   await stack.startWorker();
   expect(await decision.status()).toMatchObject({ state: 'cancelled' });
 });
+
+test('a rejection during the first write has the same time on replay', async () => {
+  const withoutWrites = { tuning: { enableNonLocalActivities: false } };
+  await stack.worker.stop();
+  await stack.startWorker(withoutWrites);
+  const decision = await stack.start(hold);
+  await decision.status();
+  await sleep(500);
+  // Tasks are joined only after one that gave no command.
+  await stack.handle(decision.id).signal('flush');
+  await decision.status();
+  await stack.worker.stop();
+
+  // A query that rides on the signal's task makes the worker end that task before its local activity.
+  await stack.handle(decision.id).signal('human_review', { ...approval, approved: false });
+  const status = decision.status();
+  await sleep(500);
+  await stack.startWorker(withoutWrites);
+  await status;
+  const { worker } = stack;
+  await sleep(500);
+  await stack.startWorker({ tuning: { workflowBundle: undefined } });
+  await decision.flush();
+  await worker.stop();
+  await stack.worker.stop();
+  await stack.startWorker();
+  expect(await stack.decisions.audit({ id: decision.id })).toMatchObject({ events: 3, findings: [] });
+});
