@@ -28,7 +28,8 @@ export interface ConnectOptions extends TemporalOptions {
   core?: CoreSettings;
 }
 
-const DEADLINE_EXCEEDED = 4;
+/** At a deadline gRPC says CANCELLED or DEADLINE_EXCEEDED, depending on which side notices first. */
+const TIMEOUT_CODES = [1, 4];
 
 type Interceptor = ReturnType<typeof makeGrpcRetryInterceptor>;
 
@@ -129,7 +130,7 @@ export class Link {
   private unavailable(cause?: Error): UnavailableError {
     const fault = [cause, cause?.cause].find(isGrpcServiceError);
     const message =
-      fault && fault.code !== DEADLINE_EXCEEDED
+      fault && !TIMEOUT_CODES.includes(fault.code)
         ? `Temporal${this.address} is unavailable (${fault.details.slice(0, 200)}). Check that it is running.`
         : `Temporal${this.address} did not answer in time. Check that it is running, with a worker on task queue "${this.taskQueue}".`;
     return new UnavailableError(message, { cause });

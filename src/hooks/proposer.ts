@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { ExactInput } from '../client/content.ts';
 import type { Withheld } from '../client/execution.ts';
@@ -13,6 +14,14 @@ import type { CallOptions, GuardOptions, ResumeOptions } from './guard-options.t
 import { consultPolicy } from './verdict.ts';
 
 export type Lineage = Pick<Proposal, 'id' | 'origin' | 'follows' | 'idempotencyKey' | 'requestedBy'>;
+
+/** Whether two values differ at any place that `given` fills. */
+function differsWithin(given: unknown, a: unknown, b: unknown): boolean {
+  const areContainers = [given, a, b].every((value) => typeof value === 'object' && value !== null);
+  if (!areContainers) return !isDeepStrictEqual(a, b);
+  const at = (container: unknown, key: string): unknown => (container as Record<string, unknown>)[key];
+  return Object.keys(given as object).some((key) => differsWithin(at(given, key), at(a, key), at(b, key)));
+}
 
 /** Turns a guarded call into the decision that it is: its id, its verdict and its start message. */
 export class Proposer<Input> {
@@ -61,7 +70,7 @@ export class Proposer<Input> {
     if (typeof input === 'string') return input;
     // The reviewer edited input that had been through the schema. Dollars must not become cents a second time.
     const again = await this.validate(schema, input.value());
-    if (typeof again === 'string' || again.sha256 !== input.sha256) {
+    if (typeof again === 'string' || differsWithin(opened.json, input.json, again.json)) {
       return "The tool's schema would convert the edited values, so ask again with the input that is wanted";
     }
     // It is the decision that asking for the edited input outright would find, so the two cannot both run.
