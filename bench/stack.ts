@@ -42,10 +42,17 @@ export async function withStack({ baseline, proxied }, work) {
       LOOPGRID_TEMPORAL_SECRET: 'the-secret-of-the-benchmark-stack',
     };
     const worker = kept(await startCli(['worker'], { env }));
-    if (baseline) kept(await startNode(['--import', 'tsx', `${ROOT}bench/baseline/worker.ts`], { env }));
+    const plainWorker =
+      baseline && kept(await startNode(['--import', 'tsx', `${ROOT}bench/baseline/worker.ts`], { env }));
     const decisions = kept(await connect({ env }));
     const { client } = decisions.session.link;
-    return await work({ dataDir, env, ledgerUrl: ledger.ready.url, proxy, worker, decisions, client, kept });
+    const pids = {
+      'Temporal server': [temporal.pid],
+      worker: [worker, plainWorker].filter(Boolean).map(({ child }) => child.pid),
+      ledger: [ledger.child.pid],
+      caller: [process.pid],
+    };
+    return await work({ pids, env, ledgerUrl: ledger.ready.url, proxy, worker, decisions, client, kept });
   } finally {
     for (const step of undo.reverse()) await step();
   }
