@@ -9,7 +9,7 @@ import type { Verdict } from '../decision/verdict.ts';
 import { type AuditOptions, type AuditReport, audit } from './audit.ts';
 import { ExactInput } from './content.ts';
 import { Decision } from './decision.ts';
-import { EvidenceError, RefusedError, UnknownDecisionError } from './errors.ts';
+import { EvidenceError, RefusedError } from './errors.ts';
 import { faultsOf } from './flush.ts';
 import type { Link } from './link.ts';
 import { count, type DecisionRow, type ListFilter, listAll } from './list.ts';
@@ -99,9 +99,7 @@ export class DecisionClient {
     }
     const faults = courier.failures.map(({ decisionId, reason }) => `${decisionId}: ${reason}`);
     await pLimit(8).map(courier.decisionIds, async (id) => {
-      const record = await records
-        .get(id)
-        .catch((error) => (error instanceof UnknownDecisionError ? undefined : Promise.reject(error)));
+      const record = await records.getIfKnown(id);
       if (record) faults.push(...faultsOf(this.session, record).map((fault) => `${id}: ${fault}`));
     });
     if (faults.length > 0)

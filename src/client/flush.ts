@@ -8,6 +8,11 @@ import type { Session } from './session.ts';
 /** A decision holds its first write back no longer than this, give or take the clocks. */
 const GATHERING_MS = 5000;
 
+/** The decision's own workflow will close once its evidence is written, so its result can be awaited. */
+function isClosing({ state, memory }: DecisionRecord): boolean {
+  return isFinal(state) && memory.lateRuns.length === 0;
+}
+
 /** Waits until none of a decision's evidence is pending. `known` is a record that was read earlier. */
 export async function awaitEvidence(
   session: Session,
@@ -17,10 +22,10 @@ export async function awaitEvidence(
 ): Promise<DecisionRecord> {
   const { link, records } = session;
   let hasAskedToWrite = false;
-  let record = known && isFinal(known.state) ? known : undefined;
+  let record = known;
   for (let pause = 10; ; pause = Math.min(pause * 1.5, 1000)) {
-    const isClosing = record && isFinal(record.state) && record.memory.lateRuns.length === 0;
-    const closed = isClosing ? await records.whenClosed(id, deadline).catch(() => undefined) : undefined;
+    const wasClosing = record && isClosing(record);
+    const closed = wasClosing ? await records.whenClosed(id, deadline).catch(() => undefined) : undefined;
     record = closed ?? (await records.get(id));
     const { pending, waiting, written, error } = record.evidence;
     if (pending === 0) return record;
@@ -31,7 +36,7 @@ export async function awaitEvidence(
         `${pending} events of decision ${JSON.stringify(id)} are safe in Temporal but not in Core: ${cause}`,
       );
     }
-    if (isFinal(record.state) && !isClosing && record.memory.lateRuns.length === 0) continue;
+    if (isClosing(record) && !wasClosing) continue;
     if (!hasAskedToWrite && written === 0 && !error && Date.now() - Date.parse(record.startedAt) < GATHERING_MS) {
       hasAskedToWrite = true;
       const handle = link.client.workflow.getHandle(workflowIdOf(record.id));

@@ -49,6 +49,10 @@ export class Records {
     return (await this.link.call(() => this.read(id))).record;
   }
 
+  getIfKnown(id: string): Promise<DecisionRecord | undefined> {
+    return this.get(id).catch((error) => (error instanceof UnknownDecisionError ? undefined : Promise.reject(error)));
+  }
+
   /** Waits, without polling, for a decision in a final state to close. */
   async whenClosed(id: string, deadline: number): Promise<DecisionRecord> {
     const closed = (): Promise<DecisionRecord> => this.link.client.workflow.result(workflowIdOf(id));

@@ -1,6 +1,5 @@
 import { startWorkflow } from '../client/client.ts';
 import { ExactInput } from '../client/content.ts';
-import { UnknownDecisionError } from '../client/errors.ts';
 import { type Grant, orUnavailable, type Withheld, whilePending } from '../client/execution.ts';
 import { type GrantRequest, requestGrant } from '../client/grant.ts';
 import type { Session } from '../client/session.ts';
@@ -123,9 +122,7 @@ export class Guard<Input> {
       if (!asked || isProposed || asked.sha256 === next.input.sha256) {
         return this.proposer.propose(next.input, { ...lineageOf(record, 'edit'), id: next.id }, options);
       }
-      record = await records
-        .get(next.id)
-        .catch((error) => (error instanceof UnknownDecisionError ? undefined : Promise.reject(error)));
+      record = await records.getIfKnown(next.id);
     }
     return undefined;
   }
