@@ -5,6 +5,7 @@ import { lateWorkflowIdOf, QUERIES, workflowIdOf } from '../decision/names.ts';
 import { type DecisionRecord, isFinal } from '../decision/record.ts';
 import { RefusedError, UnknownDecisionError } from './errors.ts';
 import type { Link } from './link.ts';
+import { query } from './query.ts';
 import { isCoreId, restoreFromCore } from './restore.ts';
 
 export interface Reading {
@@ -65,7 +66,7 @@ export class Records {
 
   async proposal(id: string): Promise<DecisionStart> {
     const handle = this.link.client.workflow.getHandle(workflowIdOf(id));
-    const start = await this.link.call(() => unlessMissing(handle.query<DecisionStart>(QUERIES.proposal)));
+    const start = await this.link.call(() => unlessMissing(query<DecisionStart>(handle, QUERIES.proposal)));
     if (!start) throw new UnknownDecisionError(id);
     return start;
   }
@@ -80,9 +81,7 @@ export class Records {
     const entries: TimelineEntry[] = [];
     for (const run of runs) {
       for (let skip = 0; (entries.at(-1)?.index ?? -1) < memory.events - 1; ) {
-        const page = await this.link.call(() =>
-          unlessMissing(run.query<TimelineEntry[], [object]>(QUERIES.timeline, { skip })),
-        );
+        const page = await this.link.call(() => unlessMissing(query<TimelineEntry[]>(run, QUERIES.timeline, { skip })));
         if (!page?.length) break;
         entries.push(...page);
         skip += page.length;
@@ -107,14 +106,14 @@ export class Records {
   private async readRun(workflowId: string): Promise<Reading | undefined> {
     try {
       const record = await unlessMissing(
-        this.link.openWorkflows.getHandle(workflowId).query<DecisionRecord>(QUERIES.record),
+        query<DecisionRecord>(this.link.openWorkflows.getHandle(workflowId), QUERIES.record),
       );
       return record && { record, isOpen: true };
     } catch (error) {
       if (!(error instanceof QueryRejectedError)) throw error;
       const handle = this.link.client.workflow.getHandle(workflowId);
       if (error.status !== COMPLETED && error.status !== FAILED) {
-        return { record: asTerminated(await handle.query(QUERIES.record)), isOpen: false };
+        return { record: asTerminated(await query(handle, QUERIES.record)), isOpen: false };
       }
       const record = await handle.result().catch((failure) => {
         throw failure instanceof WorkflowFailedError

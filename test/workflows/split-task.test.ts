@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from '@temporalio/worker';
 import { expect, test } from 'vitest';
 import { WORKFLOW_BUNDLE } from '../../src/worker/built-files.ts';
+import { startWorker } from '../../src/worker/index.ts';
 import { approval, hold, useStack } from '../support/stack.ts';
 
 const stack = useStack();
@@ -39,6 +40,26 @@ test('a history replays when a query, a signal and a grant reach a new worker to
   await stack.worker.stop();
   await stack.startWorker();
   expect(await patient.audit({})).toMatchObject({ decisions: ids.length, findings: [] });
+});
+
+test('a decision can be read when one worker took the early query and another the task', async ({ onTestFinished }) => {
+  const patient = await stack.connect({ timeout: '60s' });
+  const ids = await Promise.all(Array.from({ length: 40 }, async () => (await (await stack.start(hold)).flush()).id));
+  await stack.worker.stop();
+
+  const queries = ids.flatMap((id) => [1, 2, 3].map(() => patient.get(id).status()));
+  await sleep(500);
+  await Promise.all(ids.map((id) => stack.handle(id).signal('human_review', { ...approval, approved: false })));
+  await sleep(2500);
+  const [second] = await Promise.all([startWorker({ env: stack.env }), stack.startWorker()]);
+  onTestFinished(() => second.stop());
+  await Promise.all(queries);
+  await Promise.all(ids.map((id) => stack.handle(id).result()));
+
+  // Either worker may be asked, so each decision is asked for more than once.
+  for (const id of [...ids, ...ids, ...ids]) {
+    expect((await patient.get(id).timeline()).at(-1)).toMatchObject({ type: 'human_rejected' });
+  }
 });
 
 test('a decision that was terminated before it read a signal can still be read', async () => {

@@ -1,3 +1,4 @@
+import { query } from '../../client/query.ts';
 import { QUERIES, WORKFLOW_TYPES } from '../../decision/names.ts';
 import { describeAttributes, missingAttributes } from '../../namespace/attributes.ts';
 import { explainedFailure } from '../../namespace/failures.ts';
@@ -38,13 +39,13 @@ async function attributes(probe: Probe): Promise<string> {
 
 /** A query changes nothing, and only a live worker can answer it. With no decision to ask, the pollers have to do. */
 async function workerAnswers(probe: Probe): Promise<boolean> {
-  const query = `WorkflowType = '${WORKFLOW_TYPES.decision}' AND ExecutionStatus IN ('Running', 'Completed')`;
+  const decisions = `WorkflowType = '${WORKFLOW_TYPES.decision}' AND ExecutionStatus IN ('Running', 'Completed')`;
   const { namespace, taskQueue } = probe.settings;
   const { executions } = await probe.ask(({ workflowService }) =>
-    workflowService.listWorkflowExecutions({ namespace, query, pageSize: 20 }),
+    workflowService.listWorkflowExecutions({ namespace, query: decisions, pageSize: 20 }),
   );
   const id = executions.find((found) => found.taskQueue === taskQueue)?.execution?.workflowId;
-  return !id || probe.ask(({ workflow }) => workflow.getHandle(id).query(QUERIES.status)).then(Boolean, () => false);
+  return !id || probe.ask(({ workflow }) => query(workflow.getHandle(id), QUERIES.status)).then(Boolean, () => false);
 }
 
 async function worker(probe: Probe): Promise<string> {
