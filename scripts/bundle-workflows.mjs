@@ -1,8 +1,8 @@
 // Bundles the workflows once, at build time, so that a worker starts without running webpack.
 import { writeFileSync } from 'node:fs';
 import { isAbsolute, relative, sep } from 'node:path';
-import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
-import { builtFile, WORKFLOW_BUNDLE } from '../dist/worker/built-files.js';
+import { builtFile } from '../dist/worker/built-files.js';
+import { bundleWorkflows, WORKFLOW_BUNDLE } from '../dist/worker/bundle.js';
 
 const SOURCE_MAP = /(?<=\/\/# sourceMappingURL=data:application\/json;charset=utf-8;base64,)[\w+/=]+(?=\s*$)/;
 
@@ -14,16 +14,4 @@ function portable(encodedMap) {
   return Buffer.from(JSON.stringify(map)).toString('base64');
 }
 
-const { code } = await bundleWorkflowCode({
-  workflowsPath: builtFile('workflows/index.js'),
-  payloadConverterPath: builtFile('workflows/payload-converter.js'),
-  // These hold no state. Loaded anew for each decision, they would take longer than the rest of the gate.
-  preloadModules: [builtFile('workflows/index.js')],
-  // Temporal freezes what a preloaded module exports, and a frozen zod schema cannot parse. Joined, they export none.
-  webpackConfigHook: (config) => ({
-    ...config,
-    optimization: { ...config.optimization, concatenateModules: true, usedExports: true, sideEffects: true },
-  }),
-  logger: new DefaultLogger('WARN'),
-});
-writeFileSync(WORKFLOW_BUNDLE, code.replace(SOURCE_MAP, portable));
+writeFileSync(WORKFLOW_BUNDLE, (await bundleWorkflows()).replace(SOURCE_MAP, portable));

@@ -4,5 +4,3 @@ import { fileURLToPath } from 'node:url';
 export function builtFile(path: string): string {
   return fileURLToPath(new URL(`../../dist/${path}`, import.meta.url));
 }
-
-export const WORKFLOW_BUNDLE = builtFile('workflow-bundle.js');

@@ -9,13 +9,16 @@ import { ensureAttributes } from '../namespace/attributes.ts';
 import { type TemporalOptions, temporalSettings } from '../namespace/environment.ts';
 import { explainedFailure } from '../namespace/failures.ts';
 import { checkedSecret, pinSecret } from '../namespace/secret.ts';
-import { builtFile, WORKFLOW_BUNDLE } from './built-files.ts';
+import { builtFile } from './built-files.ts';
+import { workflowCode } from './bundle.ts';
 import { checkCore } from './check-core.ts';
 import { WORKER_TUNING } from './tuning.ts';
 
 export interface DecisionWorkerOptions extends TemporalOptions, Partial<ActivityOptions> {
   /** A connection that the caller made and will close. */
   connection?: NativeConnection;
+  /** Keeps stack traces in workflows, for debugging, at some cost in speed. @default false */
+  workflowStacks?: boolean;
   /** Passed on to `Worker.create`. */
   tuning?: Partial<WorkerOptions>;
 }
@@ -82,7 +85,7 @@ export async function startWorker(options: DecisionWorkerOptions = {}): Promise<
   const { release, dataConverter: _inTheBundle, ...prepared } = await prepareWorker(options);
   const worker = await Worker.create({
     ...prepared,
-    workflowBundle: { codePath: WORKFLOW_BUNDLE },
+    workflowBundle: { code: await workflowCode({ keepStacks: options.workflowStacks ?? false }) },
     ...WORKER_TUNING,
     ...options.tuning,
   });

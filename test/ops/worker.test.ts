@@ -5,7 +5,7 @@ import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { cli, startCli } from '../support/processes.ts';
 import { jsonAnswer } from '../support/proxy.ts';
 import { guardedRefund } from '../support/refunds.ts';
-import { allow, eventually, hold, REVIEW_KEY, unique, useStack } from '../support/stack.ts';
+import { about, allow, eventually, hold, REVIEW_KEY, unique, useStack } from '../support/stack.ts';
 
 const stack = useStack();
 const started = [];
@@ -207,6 +207,18 @@ test('on SIGTERM it stops being ready, lets a write end and exits with 0', async
   ).toBe(true);
   worker = await start(['worker', '--port', '0']);
   expect(await stack.eventTypes(decision.id)).toEqual(['decision_created', 'policy_evaluated']);
+});
+
+test('workflows have stack traces at the debug level, and at no other', async () => {
+  const stackTrace = async (level) => {
+    const taskQueue = unique();
+    await start(['worker'], { LOOPGRID_TEMPORAL_LOG_LEVEL: level, LOOPGRID_TEMPORAL_TASK_QUEUE: taskQueue });
+    const decisions = await stack.connect({ taskQueue });
+    const { id } = await decisions.start({ ...about, proposedAction: { tool: 'refund.create' }, policy: hold });
+    return stack.handle(id).query('__stack_trace');
+  };
+  expect(await stackTrace('debug')).toContain('workflows/run.js');
+  expect(await stackTrace('info')).not.toContain('workflows/run.js');
 });
 
 test('without Temporal it is healthy but not ready, leaves out what it cannot know, and still stops', async () => {

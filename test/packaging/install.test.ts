@@ -1,7 +1,8 @@
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { beforeAll, expect, test } from 'vitest';
+import { WORKFLOW_BUNDLE } from '../../src/worker/bundle.ts';
 import { ROOT, run } from '../support/processes.ts';
 import { output, useFolder } from './support.ts';
 
@@ -11,6 +12,8 @@ const WITHOUT_PEERS = ['.', './workflows', './worker', './verify', './hol-guard'
 
 const folder = useFolder();
 const app = join(folder, 'app');
+const dist = join(app, 'node_modules', manifest.name, 'dist');
+const bundleFile = join(dist, basename(WORKFLOW_BUNDLE));
 const npm = (...args) => output('npm', [...args, '--no-audit', '--no-fund', '--prefer-offline'], { cwd: app });
 const asTested = (name) => `${name}@${manifest.devDependencies[name]}`;
 
@@ -58,19 +61,26 @@ beforeAll(async () => {
   await npm('install', await source());
 });
 
-test('the demo runs', async () => {
+async function expectDemoToRun() {
   const { refunds } = JSON.parse(
     await output('npx', ['--no', '--', manifest.name, 'demo', '--port', '0', '--json'], { cwd: app }),
   );
   expect(refunds).toHaveLength(3);
+}
+
+test('the demo runs', expectDemoToRun);
+
+test('the demo runs when the installed Temporal SDK is not the one that the package was built with', async () => {
+  const forAnotherSdk = join(dist, 'workflow-bundle-1.0.0.js');
+  renameSync(bundleFile, forAnotherSdk);
+  await expectDemoToRun().finally(() => renameSync(forAnotherSdk, bundleFile));
 });
 
 test('no file holds a path of the build machine, even inside a source map', () => {
-  const dist = join(app, 'node_modules', manifest.name, 'dist');
   const files = readdirSync(dist, { recursive: true }).filter((file) => /\.\w+$/.test(file));
   expect(files.filter((file) => readFileSync(join(dist, file), 'utf8').includes(ROOT))).toEqual([]);
 
-  const bundle = readFileSync(join(dist, 'workflow-bundle.js'), 'utf8');
+  const bundle = readFileSync(bundleFile, 'utf8');
   const map = Buffer.from(bundle.slice(bundle.lastIndexOf(',') + 1), 'base64').toString();
   const { sources } = JSON.parse(map);
   expect(sources).toContain('loopgrid-temporal/dist/decision/machine.js');

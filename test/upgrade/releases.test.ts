@@ -7,7 +7,7 @@ import { Keyring } from '../../src/client/keys.ts';
 import { startLedger } from '../../src/ledger/index.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
 import { verifyBundle } from '../../src/verify/index.ts';
-import { WORKFLOW_BUNDLE } from '../../src/worker/built-files.ts';
+import { WORKFLOW_BUNDLE } from '../../src/worker/bundle.ts';
 import { ROOT } from '../support/processes.ts';
 import { hold, useStack } from '../support/stack.ts';
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from '@temporalio/worker';
 import { expect, test } from 'vitest';
-import { WORKFLOW_BUNDLE } from '../../src/worker/built-files.ts';
+import { WORKFLOW_BUNDLE } from '../../src/worker/bundle.ts';
 import { startWorker } from '../../src/worker/index.ts';
 import { approval, hold, useStack } from '../support/stack.ts';
 

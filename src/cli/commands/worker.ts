@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import getPort from 'get-port';
 import { startWorker } from '../../worker/index.ts';
 import { type Level, type Log, logLevel, openLog } from '../ops/log.ts';
@@ -18,6 +19,8 @@ function exitUnlessStoppedSoon(log: Log): void {
 }
 
 export async function worker({ json, host, port }: { json?: boolean; host: string; port?: number }): Promise<void> {
+  // On a large machine V8 would let garbage grow to three times the live heap before collecting it.
+  setFlagsFromString('--heap-growing-percent=50');
   const log = openLog('worker');
   let phase: ReturnType<MonitorOptions['phase']> = 'starting';
   const stopped = untilStopped().then(() => {
@@ -39,7 +42,7 @@ export async function worker({ json, host, port }: { json?: boolean; host: strin
 
   try {
     log('info', 'Connecting to Temporal');
-    const running = await startWorker({ tuning: monitor?.tuning });
+    const running = await startWorker({ tuning: monitor?.tuning, workflowStacks: level === 'DEBUG' });
     if (phase === 'starting') phase = 'running';
     const { namespace, taskQueue } = running.worker.options;
     const ready = { namespace, taskQueue, url: monitor?.url };

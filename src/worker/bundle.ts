@@ -1,0 +1,36 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { builtFile } from './built-files.ts';
+
+const { version } = createRequire(import.meta.url)('@temporalio/worker/package.json') as { version: string };
+
+/** A bundle runs only on the exact SDK version that made it, and an install may have a later one than our build had. */
+export const WORKFLOW_BUNDLE = builtFile(`workflow-bundle-${version}.js`);
+
+export async function bundleWorkflows(): Promise<string> {
+  const { code } = await bundleWorkflowCode({
+    workflowsPath: builtFile('workflows/index.js'),
+    payloadConverterPath: builtFile('workflows/payload-converter.js'),
+    // These hold no state. Loaded anew for each decision, they would take longer than the rest of the gate.
+    preloadModules: [builtFile('workflows/index.js')],
+    // Temporal freezes what a preloaded module exports, and a frozen zod schema cannot parse. Joined, they export none.
+    webpackConfigHook: (config) => ({
+      ...config,
+      optimization: { ...config.optimization, concatenateModules: true, usedExports: true, sideEffects: true },
+    }),
+    logger: new DefaultLogger('WARN'),
+  });
+  return code;
+}
+
+/**
+ * The SDK takes and maps a stack trace for every promise in a workflow, which is over a third of the workflow thread's
+ * time. Errors lose their frames along with them, so they are kept when debugging.
+ */
+export async function workflowCode({ keepStacks }: { keepStacks: boolean }): Promise<string> {
+  const code = existsSync(WORKFLOW_BUNDLE) ? await readFile(WORKFLOW_BUNDLE, 'utf8') : await bundleWorkflows();
+  const sourceMapAt = code.lastIndexOf('//# sourceMappingURL=');
+  return keepStacks ? code : `${code.slice(0, sourceMapAt)}Error.stackTraceLimit = 0;\n${code.slice(sourceMapAt)}`;
+}
