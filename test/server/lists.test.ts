@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { readAttention } from '../../src/server/inbox/attention.ts';
-import { readQueue } from '../../src/server/inbox/queue.ts';
+import { Queue } from '../../src/server/inbox/queue.ts';
 import { allow, eventually, hold, unique, useStack } from '../support/stack.ts';
 import { useServer } from './support.ts';
 
@@ -11,12 +11,34 @@ const api = useServer(stack);
 const idsOf = (rows) => rows.map(({ id }) => id);
 
 async function allPages(decisions, filter) {
+  const queue = new Queue(decisions);
   const rows = [];
   for (let page = { next: undefined }, isFirst = true; isFirst || page.next; isFirst = false) {
-    page = await readQueue(decisions, filter, page.next);
+    page = await queue.read(filter, page.next);
     rows.push(...page.rows);
   }
   return rows;
+}
+
+const rowAt = (time, id) => ({ id, time, deadline: new Date(time).toISOString() });
+
+/** Stands in for visibility where a test needs thousands of rows. Like it, it does not sort by deadline. */
+function storeOf(rows) {
+  const within = ({ deadlineFrom, deadlineBefore = Infinity }) => {
+    const [from, before] = [+deadlineFrom, +deadlineBefore];
+    return rows.filter(({ time }) => time >= from && time < before).reverse();
+  };
+  return {
+    lists: 0,
+    rowsRead: 0,
+    count: async (filter) => within(filter).length,
+    async list(filter) {
+      const found = within(filter).slice(0, filter.limit);
+      this.lists++;
+      this.rowsRead += found.length;
+      return found;
+    },
+  };
 }
 
 describe('the queue', () => {
@@ -55,7 +77,7 @@ describe('the queue', () => {
     const deadlines = Array.from({ length: 130 }, (_, index) => (index % 3 ? '7 days' : `${200 - index}h`));
     for (const deadline of deadlines)
       await stack.start({ ...hold, review: { deadline } }, { proposedAction: { tool, input: {} } });
-    await eventually(async () => expect((await readQueue(stack.decisions, { tool })).total).toBe(130));
+    await eventually(async () => expect((await new Queue(stack.decisions).read({ tool })).total).toBe(130));
     const rows = await allPages(stack.decisions, { tool });
     expect(new Set(idsOf(rows)).size).toBe(130);
     expect(rows.map(({ deadline }) => deadline)).toEqual(rows.map(({ deadline }) => deadline).sort());
@@ -69,27 +91,12 @@ describe('the queue', () => {
         const times = crowds.flatMap(({ at, gap, size }) =>
           Array.from({ length: size }, (_, n) => base + at + Math.floor(n * gap)),
         );
-        const rows = times.map((time, n) => ({
-          id: `${n}`.padStart(5, '0'),
-          time,
-          deadline: new Date(time).toISOString(),
-        }));
-        const within = ({ deadlineFrom, deadlineBefore = Infinity }) => {
-          const [from, before] = [+deadlineFrom, +deadlineBefore];
-          return rows.filter(({ time }) => time >= from && time < before).reverse();
-        };
-        let read = 0;
-        const store = {
-          count: async (filter) => within(filter).length,
-          async list(filter) {
-            const found = within(filter).slice(0, filter.limit);
-            read += found.length;
-            return found;
-          },
-        };
-        const first = await readQueue(store, {});
-        expect(read).toBeLessThan(500);
-        const second = first.next ? (await readQueue(store, {}, first.next)).rows : [];
+        const rows = times.map((time, n) => rowAt(time, `${n}`.padStart(5, '0')));
+        const store = storeOf(rows);
+        const queue = new Queue(store);
+        const first = await queue.read({});
+        expect(store.rowsRead).toBeLessThan(500);
+        const second = first.next ? (await queue.read({}, first.next)).rows : [];
         expect(idsOf([...first.rows, ...second])).toEqual(idsOf(rows.toSorted((a, b) => a.time - b.time).slice(0, 50)));
 
         // Later visits see reviews that were settled, and urgent ones that came, since the last.
@@ -100,13 +107,34 @@ describe('the queue', () => {
         ]) {
           rows.sort((a, b) => a.time - b.time).splice(0, settled);
           const times = Array.from({ length: urgent }, (_, n) => base - urgent * 1000 + n);
-          rows.unshift(...times.map((time) => ({ id: `${time}`, time, deadline: new Date(time).toISOString() })));
-          expect(idsOf((await readQueue(store, {})).rows)).toEqual(
+          rows.unshift(...times.map((time) => rowAt(time, `${time}`)));
+          expect(idsOf((await queue.read({})).rows)).toEqual(
             idsOf(rows.toSorted((a, b) => a.time - b.time).slice(0, 25)),
           );
         }
       }),
     );
+  });
+
+  test('serves a further page and a new view of a long queue with one read, and counts in the background', async () => {
+    const base = Date.now() + 3_600_000;
+    const rows = Array.from({ length: 5000 }, (_, n) => rowAt(base + n * 60_000, `${n}`));
+    const store = storeOf(rows);
+    const queue = new Queue(store);
+    const first = await queue.read({});
+    expect(first).toMatchObject({ total: 5000, isCountedNow: true });
+
+    store.lists = 0;
+    const second = await queue.read({}, first.next);
+    expect(second).toMatchObject({ rows: rows.slice(25, 50), total: 5000, isCountedNow: false });
+    expect(await queue.read({ tool: 'new' })).toMatchObject({ rows: rows.slice(0, 25), total: undefined });
+    expect(await queue.read({ tool: 'new' })).toMatchObject({ rows: rows.slice(0, 25), total: 5000 });
+    expect(store.lists).toBe(3);
+
+    // The borrowed band reaches past this view's bound, and a short view is counted for each load.
+    const due = { deadlineBefore: new Date(rows[30].time) };
+    const { next } = await queue.read(due);
+    expect(await queue.read(due, next)).toMatchObject({ rows: rows.slice(25, 30), total: 30, isCountedNow: true });
   });
 });
 

@@ -4,7 +4,7 @@ import { UnavailableError, UnknownDecisionError } from '../../client/errors.ts';
 import type { DecisionRow } from '../../client/list.ts';
 import type { DecisionStatus } from '../../decision/record.ts';
 import { type Attention, attentionOf } from '../../decision/tags.ts';
-import { PAGE_ROWS } from './queue.ts';
+import { PAGE_ROWS } from './bands.ts';
 
 export interface AttentionRow extends DecisionRow {
   /** Missing if no worker answered in time. The row is then as the list has it. */

@@ -8,11 +8,12 @@ import { shorten, toMilliseconds } from '../../decision/values.ts';
 import { checked } from '../api/route.ts';
 import { asReviewer, hasRole } from '../credentials.ts';
 import { type AttentionRow, readAttention } from './attention.ts';
+import { PAGE_ROWS } from './bands.ts';
 import { lacksOutcome, outcomeForm } from './forms.ts';
 import { ago, badge, type Html, href, plural, select, text, timeLeft } from './html.ts';
 import { ATTENTION_LABELS, STATE_LABELS } from './labels.ts';
 import type { Page } from './layout.ts';
-import { PAGE_ROWS, readQueue } from './queue.ts';
+import type { Queue } from './queue.ts';
 import type { Visitor } from './sessions.ts';
 
 type Query = Record<string, string>;
@@ -82,7 +83,7 @@ function listPage({ title, section, lead, filters, rows, whenEmpty, first, next 
   return { title, section, body };
 }
 
-export async function queuePage(decisions: DecisionClient, visitor: Visitor, query: Query): Promise<Page> {
+export async function queuePage(queue: Queue, visitor: Visitor, query: Query): Promise<Page> {
   const mayReview = hasRole(visitor, 'reviewer');
   const { show = mayReview ? 'mine' : 'all', due, tool, afterTime, afterId } = readQuery(query);
   const filter = {
@@ -91,16 +92,17 @@ export async function queuePage(decisions: DecisionClient, visitor: Visitor, que
     tag: show === 'escalated' ? ESCALATED_TAG : undefined,
     deadlineBefore: due && new Date(Date.now() + toMilliseconds(due)),
   };
-  const { rows, total, next } = await readQueue(
-    decisions,
+  const { rows, total, isCountedNow, next } = await queue.read(
     filter,
     afterTime ? { time: afterTime, id: afterId } : undefined,
   );
+  const howMany =
+    total === undefined ? 'Many decisions' : `${isCountedNow ? '' : 'About '}${plural(total, 'decision')}`;
   const views = { ...(mayReview && { mine: 'Waiting for me' }), all: 'Waiting for anyone', escalated: 'Escalated' };
   return listPage({
     title: 'Queue',
     section: '/',
-    lead: `${plural(total, 'decision')} waiting${filter.reviewer ? ' for you' : ''}, most urgent first.`,
+    lead: `${howMany} waiting${filter.reviewer ? ' for you' : ''}, most urgent first.`,
     filters: [
       select('Show', 'show', views, show),
       select('Due', 'due', { '': 'Any time', '1h': 'Within an hour', '24h': 'Within a day' }, due),

@@ -1,132 +1,99 @@
 import { LRUCache } from 'lru-cache';
 import type { DecisionClient } from '../../client/client.ts';
 import type { DecisionRow, ListFilter } from '../../client/list.ts';
+import { guessedBand, mostUrgent, PAGE_ROWS, type Place, placeOf } from './bands.ts';
 
-export const PAGE_ROWS = 25;
-/** The most rows that are read to be sorted, unless more than that share one deadline. */
-const BAND_ROWS = 300;
-const AIM_ROWS = 100;
-/** Counting reads every row, so the total of a queue this long is reused for a moment. Its rows are always read afresh. */
+/** Counting reads every row, so a page of a queue this long does not wait for it. Its rows are always read afresh. */
 const LONG_QUEUE = 1000;
-const COUNT_LIFE_MS = 30_000;
-const REMEMBERED_PAGES = 1000;
-
-/** What the last load of a long queue's page found. */
-interface Remembered {
-  bandEnd: number;
-  total: number;
-  countedAt: number;
-}
-
-const memories = new WeakMap<DecisionClient, LRUCache<string, Remembered>>();
-
-/** A place in the queue. It stays valid while the rows before it are settled. */
-export interface Place {
-  time: number;
-  id: string;
-}
+const RECOUNT_MS = 30_000;
+const COUNT_LIFE_MS = 10 * 60_000;
+const REMEMBERED_VIEWS = 1000;
+/** Twice a page, so that the band still fills one after some rows are settled. */
+const GUESS_ROWS = 2 * PAGE_ROWS;
 
 export interface QueuePage {
   rows: DecisionRow[];
-  /** How many wait in all. */
-  total: number;
+  /** How many wait in all. A long queue gives an earlier count, or none. */
+  total?: number;
+  isCountedNow: boolean;
   next?: Place;
 }
 
-/** How many deadlines fall before a time. */
-interface Probe {
-  time: number;
-  count: number;
+/** Where the last loads of a long queue found their rows. */
+interface Shape {
+  /** The deadline at which the first page's band ended. */
+  firstEnd: number;
+  /** The time that a band covered. */
+  span: number;
 }
 
-const placeOf = ({ deadline, id }: DecisionRow): Place => ({ time: Date.parse(deadline ?? ''), id });
-const inOrder = (a: Place, b: Place): number => a.time - b.time || (a.id < b.id ? -1 : Number(a.id > b.id));
+/** Reads pages of the waiting decisions, nearest deadline first. */
+export class Queue {
+  private readonly shapes = new LRUCache<string, Shape>({ max: REMEMBERED_VIEWS });
+  private readonly counts = new LRUCache<string, { total: number; askedAt: number }>({ max: REMEMBERED_VIEWS });
+  /** The guess for a view that has none of its own, since most views share their most urgent rows. */
+  private latestShape?: Shape;
 
-/**
- * The waiting decisions with the nearest deadlines. Temporal's SQL visibility cannot sort, so a long queue is
- * narrowed by counting to a band of deadlines that holds a page, and only that band is read and sorted.
- */
-export async function readQueue(decisions: DecisionClient, given: ListFilter, after?: Place): Promise<QueuePage> {
-  const now = Date.now();
-  const filter: ListFilter = { ...given, state: 'awaiting_review', deadlineFrom: new Date(now) };
-  const from = after && after.time >= now ? after : { time: now, id: '' };
-  const memory = memories.get(decisions) ?? new LRUCache<string, Remembered>({ max: REMEMBERED_PAGES });
-  memories.set(decisions, memory);
-  const key = JSON.stringify([given, after]);
-  const last = memory.get(key);
-  const recent = last && now - last.countedAt < COUNT_LIFE_MS ? last : undefined;
-  const [total, rows] = await Promise.all([
-    recent?.total ?? decisions.count(filter),
-    sameBand(decisions, filter, from, last?.bandEnd).then((band) => band ?? mostUrgent(decisions, filter, from)),
-  ]);
-  const hasMore = rows.length > PAGE_ROWS;
-  if (hasMore && total >= LONG_QUEUE) {
-    const bandEnd = placeOf(rows.slice(0, 2 * PAGE_ROWS).at(-1) as DecisionRow).time + 1;
-    memory.set(key, { bandEnd, total, countedAt: recent?.countedAt ?? now });
-  } else {
-    memory.delete(key);
+  constructor(private readonly decisions: DecisionClient) {}
+
+  async read(given: ListFilter, after?: Place): Promise<QueuePage> {
+    const { decisions } = this;
+    const now = Date.now();
+    const filter: ListFilter = { ...given, state: 'awaiting_review', deadlineFrom: new Date(now) };
+    const isFirst = !after || after.time < now;
+    const from = isFirst ? { time: now, id: '' } : after;
+    const view = viewOf(given, now);
+    const shape = this.mayBeLong(view) ? (this.shapes.get(view) ?? this.latestShape) : undefined;
+
+    const guessed =
+      shape && (await guessedBand(decisions, filter, from, isFirst ? shape.firstEnd : from.time + shape.span));
+    const [rows, total] = guessed
+      ? [guessed, this.earlierCount(view, filter)]
+      : await Promise.all([mostUrgent(decisions, filter, from), this.count(view, filter)]);
+
+    const hasMore = rows.length > PAGE_ROWS;
+    if (hasMore && this.mayBeLong(view)) {
+      this.latestShape = shapeOf(rows, isFirst ? undefined : shape);
+      this.shapes.set(view, this.latestShape);
+    }
+    return {
+      rows: rows.slice(0, PAGE_ROWS),
+      total,
+      isCountedNow: !guessed,
+      next: hasMore ? placeOf(rows[PAGE_ROWS - 1] as DecisionRow) : undefined,
+    };
   }
-  return {
-    total,
-    rows: rows.slice(0, PAGE_ROWS),
-    next: hasMore ? placeOf(rows[PAGE_ROWS - 1] as DecisionRow) : undefined,
-  };
-}
 
-/** The rows that are now in the band of the last visit, if that still holds a page. It saves the search, and is exact. */
-async function sameBand(
-  decisions: DecisionClient,
-  filter: ListFilter,
-  after: Place,
-  end?: number,
-): Promise<DecisionRow[] | undefined> {
-  if (end === undefined || end <= after.time) return undefined;
-  const range = { deadlineFrom: new Date(after.time), deadlineBefore: new Date(end) };
-  const band = await decisions.list({ ...filter, ...range, limit: BAND_ROWS + 1 });
-  const rows = sortedAfter(band, after);
-  return band.length <= BAND_ROWS && rows.length > PAGE_ROWS ? rows : undefined;
-}
-
-function sortedAfter(rows: DecisionRow[], after: Place): DecisionRow[] {
-  return rows.filter((row) => inOrder(placeOf(row), after) > 0).sort((a, b) => inOrder(placeOf(a), placeOf(b)));
-}
-
-/** The rows after a place, in order: more than a page of them, or all. */
-async function mostUrgent(decisions: DecisionClient, filter: ListFilter, after: Place): Promise<DecisionRow[]> {
-  const found: DecisionRow[] = [];
-  for (let from: number | undefined = after.time; from !== undefined && found.length <= PAGE_ROWS; ) {
-    const rest: ListFilter = { ...filter, deadlineFrom: new Date(from) };
-    const sample = await decisions.list({ ...rest, limit: AIM_ROWS + 1 });
-    from = sample.length > AIM_ROWS ? await bandEnd(decisions, rest, from, sample) : undefined;
-    const band = from ? await decisions.list({ ...rest, deadlineBefore: new Date(from), limit: Infinity }) : sample;
-    found.push(...sortedAfter(band, after));
+  private mayBeLong(view: string): boolean {
+    return (this.counts.get(view)?.total ?? Infinity) >= LONG_QUEUE;
   }
-  return found;
+
+  private async count(view: string, filter: ListFilter): Promise<number> {
+    const askedAt = Date.now();
+    const total = await this.decisions.count(filter);
+    this.counts.set(view, { total, askedAt });
+    return total;
+  }
+
+  /** The last count if it is recent. One that is growing old is made again in the background, for the next load. */
+  private earlierCount(view: string, filter: ListFilter): number | undefined {
+    const last = this.counts.get(view);
+    const age = Date.now() - (last?.askedAt ?? 0);
+    // If it fails, the next load asks again.
+    if (age >= RECOUNT_MS) this.count(view, filter).catch(() => {});
+    return age < COUNT_LIFE_MS ? last?.total : undefined;
+  }
 }
 
-/** Temporal limits how often it may be asked, so this steps along the slope of the counts and halves only as a check. */
-async function bandEnd(
-  decisions: DecisionClient,
-  filter: ListFilter,
-  from: number,
-  sample: DecisionRow[],
-): Promise<number> {
-  const probe = async (time: number): Promise<Probe> => ({
-    time,
-    count: await decisions.count({ ...filter, deadlineBefore: new Date(time) }),
-  });
-  const times = sample.map((row) => placeOf(row).time).sort((a, b) => a - b);
-  const past = (index: number): number => (times[index] as number) + 1;
-  let [tooEarly, enough] = [from, past(PAGE_ROWS)];
-  let [latest, previous] = await Promise.all([probe(enough), probe(past(AIM_ROWS))]);
-  for (let step = 1; enough - tooEarly > 1; step++) {
-    if (latest.count > PAGE_ROWS && latest.count <= BAND_ROWS) return latest.time;
-    const slope = (latest.time - previous.time) / (latest.count - previous.count);
-    const guess = Math.round(latest.time + (AIM_ROWS - latest.count) * slope);
-    const isUseful = guess > tooEarly && guess < enough && step % 4 !== 0;
-    [previous, latest] = [latest, await probe(isUseful ? guess : Math.ceil((tooEarly + enough) / 2))];
-    if (latest.count > PAGE_ROWS) enough = latest.time;
-    else tooEarly = latest.time;
-  }
-  return enough;
+/** "Due within an hour" is one view, although its bound moves with the clock. */
+function viewOf({ deadlineBefore, ...filter }: ListFilter, now: number): string {
+  return JSON.stringify([filter, deadlineBefore && Math.round((deadlineBefore.getTime() - now) / 60_000)]);
+}
+
+/** A later page says nothing of where the first one ends, so that is kept from `earlier`. */
+function shapeOf(rows: DecisionRow[], earlier: Shape | undefined): Shape {
+  const times = rows.slice(0, GUESS_ROWS).map((row) => placeOf(row).time);
+  const start = times[0] as number;
+  const span = Math.ceil((((times.at(-1) as number) + 1 - start) * GUESS_ROWS) / times.length);
+  return { span, firstEnd: earlier?.firstEnd ?? start + span };
 }
