@@ -47,16 +47,31 @@ function byCodePoint(a: string, b: string): number {
   return a.length - b.length;
 }
 
-function objectText(object: Record<string, unknown>): string {
-  const keys = Object.keys(object);
-  // The built-in order is by UTF-16 unit, which differs from code points only around surrogates.
-  keys.sort(keys.some((key) => SURROGATE.test(key)) ? byCodePoint : undefined);
-  let members = '';
-  for (const key of keys) {
-    const text = write(object[key]);
-    if (text !== undefined) members += `${members && ','}${quoted(key)}:${text}`;
+/** The members of the last object written. Records in a list mostly share them, and sorting is the main cost. */
+let lastShape = { keys: [] as string[], members: [] as { key: string; label: string }[] };
+
+function membersOf(keys: string[]): typeof lastShape.members {
+  if (keys.length !== lastShape.keys.length || keys.some((key, index) => key !== lastShape.keys[index])) {
+    // The built-in order is by UTF-16 unit, which differs from code points only around surrogates.
+    const sorted = keys.toSorted(keys.some((key) => SURROGATE.test(key)) ? byCodePoint : undefined);
+    lastShape = { keys, members: sorted.map((key) => ({ key, label: `${quoted(key)}:` })) };
   }
-  return `{${members}}`;
+  return lastShape.members;
+}
+
+function objectText(object: Record<string, unknown>): string {
+  const members: string[] = [];
+  for (const { key, label } of membersOf(Object.keys(object))) {
+    const text = write(object[key]);
+    if (text !== undefined) members.push(label + text);
+  }
+  return `{${members.join(',')}}`;
+}
+
+function arrayText(array: unknown[]): string {
+  const items: string[] = [];
+  for (const item of array) items.push(write(item) ?? 'null');
+  return `[${items.join(',')}]`;
 }
 
 function write(value: unknown, mayConvert = true): string | undefined {
@@ -66,7 +81,7 @@ function write(value: unknown, mayConvert = true): string | undefined {
   if (typeof value !== 'object') return undefined;
   if (value instanceof ExactNumber) return value.toString();
   if (mayConvert && 'toJSON' in value && typeof value.toJSON === 'function') return write(value.toJSON(), false);
-  if (Array.isArray(value)) return `[${Array.from(value, (item) => write(item) ?? 'null').join(',')}]`;
+  if (Array.isArray(value)) return arrayText(value);
   return objectText(value as Record<string, unknown>);
 }
 
