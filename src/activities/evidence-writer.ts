@@ -45,7 +45,7 @@ export class EvidenceWriter {
     private readonly batch: EvidenceBatch,
     namespace: string,
   ) {
-    this.result = { coreDecisionId: batch.coreDecisionId, deliveries: [] };
+    this.result = { coreDecisionId: batch.coreDecisionId, times: batch.events.map(({ at }) => at), deliveries: [] };
     this.decisionKey = `lgt:${commitmentOf([namespace, batch.decisionId]).slice(0, 32)}`;
   }
 

@@ -19,6 +19,8 @@ export interface EvidenceBatch {
 }
 
 export interface BatchResult {
+  /** The time of each event in the batch. A replay can join two tasks and date an event later, so the history keeps these. */
+  times: string[];
   coreDecisionId?: string;
   /** Set if Core already had a decision from an earlier workflow with this id. */
   earlierCoreDecisionId?: string;

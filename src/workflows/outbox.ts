@@ -76,13 +76,14 @@ export class Outbox {
 
   private settle(
     events: EvidenceEvent[],
-    { deliveries, outage, coreDecisionId, earlierCoreDecisionId }: BatchResult,
+    { times, deliveries, outage, coreDecisionId, earlierCoreDecisionId }: BatchResult,
   ): void {
     const { journal } = this;
     const { record } = journal;
     const { evidence } = record;
     journal.now = Date.now();
     record.coreDecisionId ??= coreDecisionId;
+    for (const [position, event] of events.entries()) event.at = times[position] as string;
     for (const [position, delivery] of deliveries.entries()) {
       this.deliveries.push(delivery);
       evidence.pending--;

@@ -72,30 +72,45 @@ test('a decision that was terminated before it read a signal can still be read',
   expect(await decision.status()).toMatchObject({ state: 'cancelled' });
 });
 
-test('a rejection during the first write has the same time on replay', async () => {
-  const withoutWrites = { tuning: { enableNonLocalActivities: false } };
-  await stack.worker.stop();
-  await stack.startWorker(withoutWrites);
-  const decision = await stack.start(hold);
-  await decision.status();
-  await sleep(500);
-  // Tasks are joined only after one that gave no command.
-  await stack.handle(decision.id).signal('flush');
-  await decision.status();
-  await stack.worker.stop();
+const attestation = { identifiedBy: 'token', signature: 'checked in a local activity' };
 
-  // A query that rides on the signal's task makes the worker end that task before its local activity.
-  await stack.handle(decision.id).signal('human_review', { ...approval, approved: false });
-  const status = decision.status();
-  await sleep(500);
-  await stack.startWorker(withoutWrites);
-  await status;
-  const { worker } = stack;
-  await sleep(500);
-  await stack.startWorker({ tuning: { workflowBundle: undefined } });
-  await decision.flush();
-  await worker.stop();
-  await stack.worker.stop();
-  await stack.startWorker();
-  expect(await stack.decisions.audit({ id: decision.id })).toMatchObject({ events: 3, findings: [] });
-});
+test.each([
+  ['a rejection', [['human_review', { ...approval, approved: false }]], 3],
+  [
+    'a report beside a signed review',
+    [
+      ['model_completed', { model: 'scripted' }],
+      ['human_review', { ...approval, attestation }],
+    ],
+    4,
+  ],
+])(
+  '%s during the first write audits clean, although a replay joins its task to the next',
+  async (_, signals, events) => {
+    const withoutWrites = { tuning: { enableNonLocalActivities: false } };
+    await stack.worker.stop();
+    await stack.startWorker(withoutWrites);
+    const decision = await stack.start(hold);
+    await decision.status();
+    await sleep(500);
+    // Tasks are joined only after one that gave no command.
+    await stack.handle(decision.id).signal('flush');
+    await decision.status();
+    await stack.worker.stop();
+
+    // A query that rides on the signal's task makes the worker end that task before its local activity.
+    for (const signal of signals) await stack.handle(decision.id).signal(...signal);
+    const status = decision.status();
+    await sleep(500);
+    await stack.startWorker(withoutWrites);
+    await status;
+    const { worker } = stack;
+    await sleep(500);
+    await stack.startWorker({ tuning: { workflowBundle: undefined } });
+    await decision.flush();
+    await worker.stop();
+    await stack.worker.stop();
+    await stack.startWorker();
+    expect(await stack.decisions.audit({ id: decision.id })).toMatchObject({ events, findings: [] });
+  },
+);
