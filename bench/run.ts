@@ -1,8 +1,8 @@
-// npm run bench -- [--json] [--scale 0.1] [baseline|outage|growth|interfaces …]
+// npm run bench -- [--json] [--scale 0.1] [group …]
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 
-const GROUPS = ['baseline', 'interfaces', 'outage', 'growth'];
+const GROUPS = ['baseline', 'interfaces', 'adapters', 'haystack', 'verify', 'outage', 'growth'];
 const options = { json: { type: 'boolean' }, scale: { type: 'string', default: '1' } };
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
 const unknown = positionals.find((group) => !GROUPS.includes(group));
@@ -11,9 +11,9 @@ if (unknown) throw new Error(`There is no group "${unknown}". The groups are ${G
 const figure = ({ median, low, high }) => (low === high ? `${median}` : `${median} (${low} to ${high})`);
 
 function lineOf({ measure, unit, ours, against, reference, ratio, target, met }) {
-  const beside = reference ? `; ${against} ${figure(reference)}; ratio ${ratio}` : '';
+  const beside = reference ? `; ${against} ${figure(reference)}; ratio ${ratio ?? 'none'}` : '';
   const bound = target && (target.atLeast ? `at least ${target.atLeast}` : `at most ${target.atMost}`);
-  return `${measure.padEnd(52)} ${figure(ours)} ${unit}${beside}${bound ? `; target ${bound}: ${met ? 'met' : 'MISSED'}` : ''}`;
+  return `${measure.padEnd(70)} ${figure(ours)} ${unit}${beside}${bound ? `; target ${bound}: ${met ? 'met' : 'MISSED'}` : ''}`;
 }
 
 const machine = {

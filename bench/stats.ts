@@ -1,6 +1,7 @@
+/** By nearest rank, so the p99 of 200 samples is the third slowest. */
 export function quantile(samples, share) {
   const sorted = samples.toSorted((a, b) => a - b);
-  return sorted[Math.min(sorted.length - 1, Math.floor(sorted.length * share))];
+  return sorted[Math.max(0, Math.ceil(sorted.length * share) - 1)];
 }
 
 export const median = (samples) => quantile(samples, 0.5);
@@ -47,7 +48,7 @@ export function row(measure, unit, ours, { against, reference, target, lowerIsTh
     ours: spread(ours),
     against,
     reference: reference && spread(reference),
-    ratio: ratio && rounded(ratio),
+    ratio: Number.isFinite(ratio) ? rounded(ratio) : undefined,
     target,
     met,
   };

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { CoreClient } from '../../dist/loopgrid/client.js';
-import { about, hold, inParallel, ourDecision, withStack } from '../stack.ts';
+import { about, hold, ourDecision } from '../decisions.ts';
+import { inParallel, withStack } from '../stack.ts';
 import { interleaved, median, repeated, row, timed } from '../stats.ts';
 import { openInbox } from './inbox.ts';
 
@@ -44,10 +45,14 @@ export const growth = (scale) =>
         [few, await openInbox(few)],
         [many, await openInbox(many)],
       ]);
+      const pages = [];
+      for (const kind of Object.keys(inboxes.get(few))) {
+        const samples = kind.includes('server') ? 1 : 3;
+        pages.push(await beside(`Inbox queue, ${kind}`, samples, (stack) => inboxes.get(stack)[kind]));
+      }
       return [
         memory,
-        await beside('Inbox page', 5, (stack) => inboxes.get(stack).again),
-        await beside('Inbox page, first load of a view', 2, (stack) => inboxes.get(stack).first),
+        ...pages,
         await beside('Ledger write', 100, ({ ledgerUrl }) => {
           const core = new CoreClient({ baseUrl: ledgerUrl });
           return () =>

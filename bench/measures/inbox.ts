@@ -3,31 +3,56 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { startCli } from '../../test/support/processes.ts';
 import { timed } from '../stats.ts';
 
-const token = 'the-token-of-the-benchmark-reviewer';
+const REVIEWERS = Array.from({ length: 40 }, (_, n) => ({
+  name: `reviewer-${n}@example.com`,
+  role: 'reviewer',
+  token: `the-token-of-benchmark-reviewer-${n}`,
+}));
 
-/** Starts `serve` on a stack and signs in. Gives functions that time one load of the queue's first page. */
-export async function openInbox({ env, kept }) {
-  const tokens = JSON.stringify([{ name: 'lead@example.com', role: 'reviewer', token }]);
+async function startServer(env) {
   const settings = {
-    LOOPGRID_TEMPORAL_TOKENS: tokens,
-    LOOPGRID_TEMPORAL_REVIEW_KEY: token,
+    LOOPGRID_TEMPORAL_TOKENS: JSON.stringify(REVIEWERS),
+    LOOPGRID_TEMPORAL_REVIEW_KEY: 'the-review-key-of-the-benchmark',
     LOOPGRID_TEMPORAL_PORT: '0',
   };
-  const { url: serverUrl } = kept(await startCli(['serve'], { env: { ...env, ...settings } })).ready;
-  const form = {
-    method: 'POST',
-    body: new URLSearchParams({ token }),
-    headers: { origin: serverUrl },
-    redirect: 'manual',
+  const server = await startCli(['serve'], { env: { ...env, ...settings } });
+  const { url } = server.ready;
+
+  /** Gives a function that loads a page of the queue as that person. */
+  async function signIn({ token }) {
+    const form = { method: 'POST', body: new URLSearchParams({ token }), headers: { origin: url }, redirect: 'manual' };
+    const [cookie] = (await fetch(`${url}/sign-in/token`, form)).headers.get('set-cookie').split(';');
+    return async (path = '/') => {
+      // As a person would, and under Temporal's limit on visibility queries.
+      await sleep(300);
+      let page;
+      const ms = await timed(async () => {
+        page = await (await fetch(url + path, { headers: { cookie } })).text();
+      });
+      assert.match(page, /Refund order/);
+      return { ms, next: /rel="next" href="([^"]+)"/.exec(page)?.[1].replaceAll('&amp;', '&') };
+    };
+  }
+  return { signIn, stop: server.stop };
+}
+
+/** Starts `serve` on a stack. Gives a function for each kind of load of the queue, which times one. */
+export async function openInbox({ env, kept }) {
+  const server = kept(await startServer(env));
+  const [regular, ...newcomers] = REVIEWERS;
+  const load = await server.signIn(regular);
+  let { next } = await load();
+  return {
+    'loaded again': async () => (await load()).ms,
+    async 'the next page'() {
+      const page = await load(next ?? (await load()).next);
+      next = page.next;
+      return page.ms;
+    },
+    "a reviewer's first load": async () => (await (await server.signIn(newcomers.pop()))()).ms,
+    async 'the first load of a new server'() {
+      const fresh = await startServer(env);
+      return (await (await fresh.signIn(regular))().finally(fresh.stop)).ms;
+    },
   };
-  const [cookie] = (await fetch(`${serverUrl}/sign-in/token`, form)).headers.get('set-cookie').split(';');
-  const load = async (query) => {
-    // As a person would, and under Temporal's limit on visibility queries.
-    await sleep(300);
-    return timed(async () =>
-      assert.match(await (await fetch(serverUrl + query, { headers: { cookie } })).text(), /Refund order/),
-    );
-  };
-  // The server remembers each page by where it starts, so a start that it has not seen is a first load.
-  return { again: () => load('/'), first: () => load(`/?afterTime=${Date.now()}&afterId=x`) };
 }

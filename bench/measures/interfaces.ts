@@ -1,12 +1,10 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { connect } from '../../dist/index.js';
 import { CLI, cleanEnv, startCli } from '../../test/support/processes.ts';
-import { about, allow, hold, inParallel, ourDecision } from '../stack.ts';
+import { about, allow, hold, ourDecision } from '../decisions.ts';
+import { inParallel, withDev, withScratch } from '../stack.ts';
 import { interleaved, median, repeated, row, timed } from '../stats.ts';
 
 /** Many small records, which cost more to make canonical than one long string. */
@@ -105,28 +103,20 @@ async function commands(decisions, cwd) {
   ];
 }
 
+const startUp = () =>
+  withScratch((cwd, kept) => timed(async () => kept(await startCli(['dev', '--port', '0'], { cwd }))));
+
 /** Each feature through each interface, against `dev`. */
 export async function interfaces() {
-  const cwd = mkdtempSync(join(tmpdir(), 'loopgrid-bench-'));
-  let dev;
-  const startUps = await repeated(3, async () => {
-    await dev?.stop();
-    return timed(async () => {
-      dev = await startCli(['dev', '--port', '0', '--data', randomUUID()], { cwd });
-    });
-  });
-  const decisions = await connect({ env: dev.ready.env });
-  try {
+  const startUps = await repeated(3, startUp);
+  return withDev(async ({ cwd, env, kept }) => {
+    const decisions = kept(await connect({ env }));
     return [
       row('dev, until ready', 'ms', startUps),
       ...(await hooks(decisions)),
-      ...(await gates(decisions, dev.ready.env)),
+      ...(await gates(decisions, env)),
       ...(await review(decisions)),
       ...(await commands(decisions, cwd)),
     ];
-  } finally {
-    await decisions.close();
-    await dev.stop();
-    rmSync(cwd, { recursive: true });
-  }
+  });
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hang, jsonAnswer } from '../../test/support/proxy.ts';
-import { inParallel, ourDecision, withStack } from '../stack.ts';
+import { ourDecision } from '../decisions.ts';
+import { inParallel, withStack } from '../stack.ts';
 import { interleaved, median, repeated, row } from '../stats.ts';
 
 const EVENTS_EACH = 6;

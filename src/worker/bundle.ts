@@ -25,12 +25,15 @@ export async function bundleWorkflows(): Promise<string> {
   return code;
 }
 
+export async function readBundle(): Promise<string> {
+  return existsSync(WORKFLOW_BUNDLE) ? readFile(WORKFLOW_BUNDLE, 'utf8') : bundleWorkflows();
+}
+
 /**
  * The SDK takes and maps a stack trace for every promise in a workflow, which is over a third of the workflow thread's
- * time. Errors lose their frames along with them, so they are kept when debugging.
+ * time. Errors lose their frames too, so keep them when debugging.
  */
-export async function workflowCode({ keepStacks }: { keepStacks: boolean }): Promise<string> {
-  const code = existsSync(WORKFLOW_BUNDLE) ? await readFile(WORKFLOW_BUNDLE, 'utf8') : await bundleWorkflows();
-  const sourceMapAt = code.lastIndexOf('//# sourceMappingURL=');
-  return keepStacks ? code : `${code.slice(0, sourceMapAt)}Error.stackTraceLimit = 0;\n${code.slice(sourceMapAt)}`;
+export function withoutStackTraces(bundle: string): string {
+  const sourceMapAt = bundle.lastIndexOf('//# sourceMappingURL=');
+  return `${bundle.slice(0, sourceMapAt)}Error.stackTraceLimit = 0;\n${bundle.slice(sourceMapAt)}`;
 }

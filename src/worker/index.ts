@@ -10,7 +10,7 @@ import { type TemporalOptions, temporalSettings } from '../namespace/environment
 import { explainedFailure } from '../namespace/failures.ts';
 import { checkedSecret, pinSecret } from '../namespace/secret.ts';
 import { builtFile } from './built-files.ts';
-import { workflowCode } from './bundle.ts';
+import { readBundle, withoutStackTraces } from './bundle.ts';
 import { checkCore } from './check-core.ts';
 import { WORKER_TUNING } from './tuning.ts';
 
@@ -82,10 +82,11 @@ export interface DecisionWorker {
 
 /** Starts a worker that runs decisions and nothing else. */
 export async function startWorker(options: DecisionWorkerOptions = {}): Promise<DecisionWorker> {
+  const bundle = await readBundle();
   const { release, dataConverter: _inTheBundle, ...prepared } = await prepareWorker(options);
   const worker = await Worker.create({
     ...prepared,
-    workflowBundle: { code: await workflowCode({ keepStacks: options.workflowStacks ?? false }) },
+    workflowBundle: { code: options.workflowStacks ? bundle : withoutStackTraces(bundle) },
     ...WORKER_TUNING,
     ...options.tuning,
   });

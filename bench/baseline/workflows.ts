@@ -1,0 +1,2 @@
+export { bareDecision } from './bare.ts';
+export { plainDecision } from './plain.ts';
