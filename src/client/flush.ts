@@ -23,7 +23,7 @@ export async function awaitEvidence(
   const { link, records } = session;
   let hasAskedToWrite = false;
   let record = known;
-  for (let pause = 10; ; pause = Math.min(pause * 1.5, 1000)) {
+  for (let pause = 5; ; pause = Math.min(pause * 1.25, 1000)) {
     const wasClosing = record && isClosing(record);
     const closed = wasClosing ? await records.whenClosed(id, deadline).catch(() => undefined) : undefined;
     record = closed ?? (await records.get(id));

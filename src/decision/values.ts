@@ -106,10 +106,13 @@ export function parseMessage<Output>(schema: z.ZodType<Output>, message: unknown
   let result = schema.safeParse(repaired);
   if (!result.success && dropNulls(repaired, result.error.issues)) result = schema.safeParse(repaired);
   if (result.success) return result.data;
-  const faults = result.error.issues.map(({ path, message }) =>
-    path.length ? `${path.join('.')}: ${message}` : message,
-  );
-  throw new InvalidInputError(shorten(`${what} is not valid: ${faults.join('; ')}`, 500));
+  throw new InvalidInputError(`${what} is not valid: ${faultsIn(result.error)}`);
+}
+
+/** Each fault after the field that has it. */
+export function faultsIn({ issues }: z.ZodError): string {
+  const faults = issues.map(({ path, message }) => (path.length ? `${path.join('.')}: ${message}` : message));
+  return shorten(faults.join('; '), 450);
 }
 
 /** The Temporal UI reads summaries and details as Markdown. A code span is the one place where text stays text. */

@@ -2,7 +2,7 @@ import type { Context } from 'hono';
 import * as z from 'zod';
 import { InvalidInputError } from '../../decision/errors.ts';
 import { decisionIdSchema } from '../../decision/messages.ts';
-import { parseMessage, shorten } from '../../decision/values.ts';
+import { faultsIn, parseMessage } from '../../decision/values.ts';
 import { type Caller, digestOf, hasRole, type Role } from '../credentials.ts';
 import { Problem } from '../errors.ts';
 import type { Services } from '../services.ts';
@@ -81,6 +81,5 @@ async function bodyOf(c: Context): Promise<unknown> {
 export function checked<Output>(schema: z.ZodType<Output>, request: unknown): Output {
   const result = schema.safeParse(request);
   if (result.success) return result.data;
-  const faults = result.error.issues.map(({ path, message }) => `${path.join('.') || 'request'}: ${message}`);
-  throw new InvalidInputError(shorten(faults.join('; '), 500));
+  throw new InvalidInputError(faultsIn(result.error));
 }
