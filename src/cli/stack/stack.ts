@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import getPort from 'get-port';
 import { startLedger } from '../../ledger/index.ts';
 import { coreSettingsIn } from '../../loopgrid/settings.ts';
 import type { Role } from '../../server/credentials.ts';
@@ -9,6 +8,7 @@ import { startWorker } from '../../worker/index.ts';
 import { installRuntime } from '../runtime.ts';
 import { claimFolder, publishSettings, secretsIn } from './data-folder.ts';
 import { devAccess } from './dev-access.ts';
+import { PortClaims } from './ports.ts';
 import { startTemporalServer } from './temporal-server.ts';
 
 export interface StackOptions {
@@ -37,23 +37,24 @@ export interface Stack {
 
 /** Starts everything that a decision needs, on loopback, with all state in one folder. */
 export async function startStack({ data, port, reviewer, policy }: StackOptions): Promise<Stack> {
-  const undo: (() => unknown)[] = [claimFolder(data)];
+  const ports = new PortClaims();
+  const undo: (() => unknown)[] = [claimFolder(data), () => ports.release()];
   const stop = async (): Promise<void> => {
     for (const step of undo.splice(0).reverse()) await Promise.allSettled([step()]);
   };
-  const portFor = (usual: number): Promise<number> => getPort({ port: port === 0 ? undefined : usual });
+  const claimPort = (usual: number): Promise<number> => ports.claim(port === 0 ? undefined : usual);
   try {
     const secrets = secretsIn(data, ['secret', 'ledgerKey', 'reviewKey']);
     const { tokens, people, settings } = devAccess(secrets.reviewKey, reviewer);
     const policies = await loadPolicies(policy ?? process.env.LOOPGRID_TEMPORAL_POLICY?.trim());
-    const uiPort = await portFor(8233);
-    const temporal = await startTemporalServer({ dataDir: data, port: await portFor(7233), uiPort });
+    const uiPort = await claimPort(8233);
+    const temporal = await startTemporalServer({ dataDir: data, port: await claimPort(7233), uiPort });
     undo.push(temporal.stop);
 
     let core = coreSettingsIn(process.env);
     if (!core) {
       const access = { apiKey: secrets.ledgerKey, workspaceId: 'default' };
-      const ledger = await startLedger({ ...access, dataDir: join(data, 'ledger'), port: await portFor(8000) });
+      const ledger = await startLedger({ ...access, dataDir: join(data, 'ledger'), port: await claimPort(8000) });
       undo.push(ledger.close);
       core = { ...access, baseUrl: ledger.url };
     }
@@ -71,7 +72,7 @@ export async function startStack({ data, port, reviewer, policy }: StackOptions)
     const server = await startServer(
       {
         host: '127.0.0.1',
-        port: port ?? (await portFor(DEFAULT_PORT)),
+        port: port ?? (await claimPort(DEFAULT_PORT)),
         reviewKey: secrets.reviewKey,
         tokens: settings,
         signInLinks: true,

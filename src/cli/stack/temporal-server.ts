@@ -1,6 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, mkdirSync, openSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Connection } from '@temporalio/client';
@@ -60,31 +60,48 @@ export async function startTemporalServer({ dataDir, port, uiPort }: TemporalSer
 
   const address = `127.0.0.1:${port}`;
   try {
-    await setRetention(address, () => tether.exitCode === null);
+    await retryWhileStarting(
+      async () => {
+        assertListening(logFile, port);
+        await setRetention(address);
+      },
+      () => tether.exitCode === null,
+    );
   } catch (cause) {
     await stop();
-    throw new Error(`The Temporal server did not start. Its log is ${logFile}`, { cause });
+    const reason = readFileSync(logFile, 'utf8').includes('address already in use') ? ', since a port is taken' : '';
+    throw new Error(`The Temporal server did not start${reason}. Its log is ${logFile}`, { cause });
   }
   return { address, pid: (await pid)[0], exited, stop };
 }
 
-/** Doubles as the wait for the server to come up. */
-async function setRetention(address: string, isAlive: () => boolean): Promise<void> {
+async function retryWhileStarting(step: () => Promise<void>, isAlive: () => boolean): Promise<void> {
+  for (const giveUpAt = Date.now() + 60_000; ; await sleep(40)) {
+    try {
+      return await step();
+    } catch (error) {
+      if (!isAlive() || Date.now() > giveUpAt) throw error;
+    }
+  }
+}
+
+/** The server prints its address once it holds the port. Until then, whatever answers there may be someone else's. */
+function assertListening(logFile: string, port: number): void {
+  const isAnnounced = new RegExp(`Server: +\\S+:${port}\\b`).test(readFileSync(logFile, 'utf8'));
+  if (!isAnnounced) throw new Error(`It has not said that it listens on port ${port}`);
+}
+
+async function setRetention(address: string): Promise<void> {
   const request = {
     namespace: 'default',
     config: { workflowExecutionRetentionTtl: { seconds: RETENTION_DAYS * 86_400 } },
   };
-  for (const giveUpAt = Date.now() + 60_000; ; await sleep(40)) {
-    const connection = Connection.lazy({ address, interceptors: [] });
-    try {
-      await connection.withDeadline(Date.now() + 5000, () =>
-        connection.workflowService.updateNamespace(request as never),
-      );
-      return;
-    } catch (error) {
-      if (!isAlive() || Date.now() > giveUpAt) throw error;
-    } finally {
-      await connection.close();
-    }
+  const connection = Connection.lazy({ address, interceptors: [] });
+  try {
+    await connection.withDeadline(Date.now() + 5000, () =>
+      connection.workflowService.updateNamespace(request as never),
+    );
+  } finally {
+    await connection.close();
   }
 }
