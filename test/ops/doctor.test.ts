@@ -1,5 +1,6 @@
 import getPort from 'get-port';
 import { afterEach, expect, test } from 'vitest';
+import { judgeVersion } from '../../src/cli/doctor/temporal-checks.ts';
 import { cli, startCli } from '../support/processes.ts';
 import { jsonAnswer } from '../support/proxy.ts';
 import { about, eventually, hold, unique, useStack } from '../support/stack.ts';
@@ -19,7 +20,7 @@ async function doctor(env) {
 const failed = (text) => expect.stringMatching(new RegExp(`^failed: .*${text}`));
 const warned = (text) => expect.stringMatching(new RegExp(`^warning: .*${text}`));
 const notChecked = (...names) => Object.fromEntries(names.map((name) => [name, expect.stringMatching(/^not checked/)]));
-const needTemporal = notChecked('retention', 'attributes', 'worker', 'secret');
+const needTemporal = notChecked('version', 'retention', 'attributes', 'worker', 'secret');
 
 async function newNamespace(days) {
   const namespace = unique();
@@ -42,7 +43,7 @@ test('passes a sound set-up, and changes nothing', async () => {
   const { code, stdout } = await cli(['doctor'], { env: stack.env });
   expect(code).toBe(0);
   expect([...stdout.matchAll(/^ok +(\w+)/gm)].map(([, name]) => name).join(' ')).toBe(
-    'temporal retention attributes worker secret core key workspace',
+    'temporal version retention attributes worker secret core key workspace',
   );
   expect(stdout).not.toContain(stack.env.LOOPGRID_API_KEY);
   expect(await state()).toEqual(before);
@@ -77,6 +78,13 @@ test('a fresh namespace lacks retention, attributes and a worker, and is left as
   expect(
     await doctor({ TEMPORAL_NAMESPACE: namespace, LOOPGRID_TEMPORAL_SECRET: 'another-secret-of-enough-length' }),
   ).toEqual(found);
+});
+
+test('a Temporal older than 1.28 fails, and one that hides its version is a warning', () => {
+  for (const old of ['1.27.4', '1.9.2', '0.29.0'])
+    expect(judgeVersion(old)).toEqual({ status: 'failed', detail: expect.stringMatching(`${old} is too old.*1.28`) });
+  for (const recent of ['1.28.0', '1.31.0-151.2', '1.100.0', '2.0.0']) expect(judgeVersion(recent)).toContain(recent);
+  expect(judgeVersion('')).toMatchObject({ status: 'warning' });
 });
 
 test('a retention of 30 days is a warning', async () => {

@@ -5,8 +5,10 @@ import { explainedFailure } from '../../namespace/failures.ts';
 import { checkedSecret, compareSecret } from '../../namespace/secret.ts';
 import type { Probe } from '../ops/probe.ts';
 import { RETENTION_DAYS } from '../stack/temporal-server.ts';
-import type { Check, Finding } from './report.ts';
+import { type Check, type Finding, warning } from './report.ts';
 
+/** The gate rests on update-with-start, for which Temporal recommends this release or a later one. */
+const LEAST_VERSION = '1.28';
 /** Temporal Cloud's default. Under it, a retry or a late webhook can easily outlast a decision's record. */
 const LEAST_RETENTION_DAYS = 30;
 /** A poll lasts a minute, and Temporal goes on listing a dead worker for five. */
@@ -16,6 +18,23 @@ async function reachable(probe: Probe): Promise<string> {
   const { connection, namespace } = probe.settings;
   await probe.namespace().catch((error) => Promise.reject(explainedFailure(error, connection.address, namespace)));
   return `Namespace "${namespace}" at ${connection.address}`;
+}
+
+/** Judges the version that a Temporal server reports. */
+export function judgeVersion(reported: string): string | Finding {
+  const release = /^v?(\d+\.\d+)/.exec(reported)?.[1];
+  if (!release)
+    return warning(`Temporal does not say which version it is. Make sure that it is ${LEAST_VERSION} or later.`);
+  if (release.localeCompare(LEAST_VERSION, 'en', { numeric: true }) >= 0) return `Temporal ${reported}`;
+  return {
+    status: 'failed',
+    detail: `Temporal ${reported} is too old for the gate. Upgrade it to ${LEAST_VERSION} or later, one minor version at a time.`,
+  };
+}
+
+async function version(probe: Probe): Promise<string | Finding> {
+  const { serverVersion } = await probe.ask(({ workflowService }) => workflowService.getSystemInfo({}));
+  return judgeVersion(serverVersion);
 }
 
 async function retention(probe: Probe): Promise<string | Finding> {
@@ -70,6 +89,7 @@ async function secret(probe: Probe): Promise<string> {
 export function temporalChecks(probe: Probe): Record<string, Check> {
   return {
     temporal: () => reachable(probe),
+    version: () => version(probe),
     retention: () => retention(probe),
     attributes: () => attributes(probe),
     worker: () => worker(probe),
