@@ -121,6 +121,8 @@ export interface Memory {
   expectsOutcome: boolean;
   idempotencyKey: string;
   origin?: string;
+  /** The mode that Core gave the decision, which a later change to the workspace's does not alter. */
+  privacyMode?: 'full' | 'redacted' | 'proof_only';
   escalateAt?: number;
   suggestion?: HumanReview['suggestion'];
   messageIds: string[];

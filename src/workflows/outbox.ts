@@ -57,7 +57,7 @@ export class Outbox {
   }
 
   private async write(events: EvidenceEvent[]): Promise<void> {
-    const { id, coreDecisionId } = this.journal.record;
+    const { id, coreDecisionId, memory } = this.journal.record;
     const { loopgridWriteEvidence } = proxyActivities<Activities>({
       startToCloseTimeout: '10 minutes',
       heartbeatTimeout: '20 seconds',
@@ -67,7 +67,8 @@ export class Outbox {
     const knownOutages = this.outageReports >= MOST_OUTAGE_REPORTS ? ALL_OUTAGES : [this.outage ?? []].flat();
     const runId = workflowInfo().firstExecutionRunId;
     try {
-      this.settle(events, await loopgridWriteEvidence({ decisionId: id, runId, coreDecisionId, events, knownOutages }));
+      const batch = { decisionId: id, runId, coreDecisionId, privacyMode: memory.privacyMode, events, knownOutages };
+      this.settle(events, await loopgridWriteEvidence(batch));
     } catch (error) {
       // Retries are unlimited, so an operator failed the activity by hand. The events are sent again.
       log.warn('The evidence activity ended without a result', { error });
@@ -76,13 +77,14 @@ export class Outbox {
 
   private settle(
     events: EvidenceEvent[],
-    { times, deliveries, outage, coreDecisionId, earlierCoreDecisionId }: BatchResult,
+    { times, deliveries, outage, coreDecisionId, privacyMode, earlierCoreDecisionId }: BatchResult,
   ): void {
     const { journal } = this;
     const { record } = journal;
     const { evidence } = record;
     journal.now = Date.now();
     record.coreDecisionId ??= coreDecisionId;
+    if (privacyMode) record.memory.privacyMode = privacyMode;
     for (const [position, event] of events.entries()) event.at = times[position] as string;
     for (const [position, delivery] of deliveries.entries()) {
       this.deliveries.push(delivery);
