@@ -12,14 +12,19 @@ export class Breaker {
   private pausedUntil = 0;
   private probe?: Promise<unknown>;
 
+  /** The outage that has not been seen to end, with what is left of its `Retry-After`. */
+  get standingOutage(): OutageError | undefined {
+    if (!this.outage) return undefined;
+    const { kind, message, retryAfterMs } = this.outage;
+    return new OutageError(kind, message, retryAfterMs && Math.max(this.pausedUntil - Date.now(), 1));
+  }
+
   /** Resolves when a call may go out, or throws the outage that stands in its way. */
   private async admit(): Promise<void> {
     const giveUpAt = Date.now() + PATIENCE_MS;
     while (this.outage && (this.probe || this.pausedUntil > Date.now())) {
       const pause = this.pausedUntil - Date.now();
-      if (Math.max(Date.now(), this.pausedUntil) >= giveUpAt) {
-        throw new OutageError(this.outage.kind, this.outage.message, this.outage.retryAfterMs && Math.max(pause, 0));
-      }
+      if (Math.max(Date.now(), this.pausedUntil) >= giveUpAt) throw this.standingOutage;
       await (this.probe ? Promise.race([this.probe, sleep(giveUpAt - Date.now())]) : sleep(pause));
     }
   }

@@ -11,6 +11,7 @@ import {
   type AppendEventRequest,
   type CreateDecisionRequest,
   creationPayload,
+  type PrivacyMode,
   type Receipt,
 } from '../loopgrid/wire.ts';
 import type { CoreLink } from './core-link.ts';
@@ -19,6 +20,7 @@ import type { BatchResult, EvidenceBatch } from './types.ts';
 
 /** Core answers a repeated key with the first event under it, whatever is sent now. */
 const KEY_CONFLICT = 'idempotency_conflict';
+const CREATION = { index: 0 };
 
 function summarize({ event_id, seq, occurred_at, payload_commitment, proof }: Receipt): EvidenceReceipt {
   return {
@@ -35,6 +37,10 @@ function isReceiptFor(receipt: Receipt, type: string, payload: object): boolean 
   return receipt.event_type === type && receipt.payload_commitment === commitmentOf(payload);
 }
 
+function makeStandIn(agentId: string): CreateDecisionRequest {
+  return { decision_type: 'refused', service_name: 'loopgrid-temporal', agent: { id: agentId } };
+}
+
 /** Writes one batch of a decision's events. Any attempt can be repeated, since each write has a stable key. */
 export class EvidenceWriter {
   readonly result: BatchResult;
@@ -45,7 +51,8 @@ export class EvidenceWriter {
     private readonly batch: EvidenceBatch,
     namespace: string,
   ) {
-    this.result = { coreDecisionId: batch.coreDecisionId, times: batch.events.map(({ at }) => at), deliveries: [] };
+    const { coreDecisionId, privacyMode, events } = batch;
+    this.result = { coreDecisionId, privacyMode, times: events.map(({ at }) => at), deliveries: [] };
     this.decisionKey = `lgt:${commitmentOf([namespace, batch.decisionId]).slice(0, 32)}`;
   }
 
@@ -58,30 +65,51 @@ export class EvidenceWriter {
   /** The first key leaves out the run, so that Core reveals an id that an earlier workflow has used. */
   private async create(event: EvidenceEvent): Promise<Delivery> {
     const fields = event.payload as unknown as CreateDecisionRequest;
-    const send = (request: CreateDecisionRequest, key: string): Promise<Receipt> =>
-      this.link.write((core, _profile, signal) =>
-        core.createDecision({ ...request, workspace_id: this.link.workspaceId, idempotency_key: key }, { signal }),
-      );
     const isOurs = (receipt: Receipt): boolean => isReceiptFor(receipt, event.type, creationPayload(fields));
     try {
-      const first = await send(fields, this.decisionKey);
-      const receipt = isOurs(first) ? first : await send(fields, this.keyOf(event));
+      const first = await this.sendCreation(fields, this.decisionKey);
+      const receipt = isOurs(first) ? first : await this.sendCreation(fields, this.keyOf(event));
       if (!isOurs(receipt)) throw new OutageError('receipt', 'Core signed a decision other than the one that was sent');
       if (receipt !== first) this.result.earlierCoreDecisionId = first.decision_id;
-      this.result.coreDecisionId = receipt.decision_id;
+      this.adopt(receipt);
       return { receipt: summarize(receipt) };
     } catch (error) {
       const refusal = refusalIn(error);
       if (!refusal) throw error;
       // The later events need a decision to belong to, so the barest one stands in.
-      const bare = { decision_type: 'refused', service_name: 'loopgrid-temporal', agent: { id: actorIdOf(event) } };
-      const receipt = await send(bare, `${this.keyOf(event)}:bare`).catch((error) => {
+      const receipt = await this.sendCreation(makeStandIn(actorIdOf(event)), this.standInKey).catch((error) => {
         throw refusalIn(error) ? new OutageError('workspace', `Core takes no new decisions: ${error.message}`) : error;
       });
       const delivery = await this.flagRefusal(event, refusal, receipt.decision_id);
-      this.result.coreDecisionId = receipt.decision_id;
+      this.adopt(receipt);
       return delivery;
     }
+  }
+
+  private sendCreation(request: CreateDecisionRequest, key: string): Promise<Receipt> {
+    return this.link.write((core, signal) =>
+      core.createDecision({ ...request, workspace_id: this.link.workspaceId, idempotency_key: key }, { signal }),
+    );
+  }
+
+  private adopt(firstReceipt: Receipt): void {
+    this.result.coreDecisionId = firstReceipt.decision_id;
+    this.result.privacyMode = firstReceipt.privacy_mode;
+  }
+
+  /**
+   * The mode that Core will give this decision's events. 0.1.0 did not keep it, and reading a decision is slow, so the
+   * first receipt is fetched again by repeating the keys under which `create` may have got it.
+   */
+  private async findPrivacyMode(): Promise<PrivacyMode> {
+    if (this.result.privacyMode) return this.result.privacyMode;
+    for (const key of [this.decisionKey, this.keyOf(CREATION), this.standInKey]) {
+      const receipt = await this.sendCreation(makeStandIn('loopgrid-temporal'), key);
+      if (receipt.decision_id !== this.result.coreDecisionId) continue;
+      this.adopt(receipt);
+      return receipt.privacy_mode;
+    }
+    throw new OutageError('workspace', 'Core does not have this decision; check LOOPGRID_BASE_URL');
   }
 
   private async appendOrFlag(event: EvidenceEvent): Promise<Delivery> {
@@ -114,13 +142,15 @@ export class EvidenceWriter {
       idempotency_key: key,
     };
     try {
-      const receipt = await this.link.write((core, { privacyMode }, signal) => {
-        if (event.type === 'policy_evaluated' && privacyMode === 'proof_only') {
-          Object.assign(request, { payload: bareVerdictOf(event), privacy_mode: 'redacted' });
-        }
-        return core.appendEvent(coreDecisionId, request, { signal });
-      });
-      const isOurs = receipt.decision_id === coreDecisionId && isReceiptFor(receipt, event.type, request.payload);
+      const isVerdict = event.type === 'policy_evaluated';
+      // An earlier attempt by 0.1.0 chose a verdict's form by the workspace's mode, so Core may have either.
+      const forms = isVerdict ? [request.payload, bareVerdictOf(event)] : [request.payload];
+      if (isVerdict && (await this.findPrivacyMode()) === 'proof_only') {
+        Object.assign(request, { payload: bareVerdictOf(event), privacy_mode: 'redacted' });
+      }
+      const receipt = await this.link.write((core, signal) => core.appendEvent(coreDecisionId, request, { signal }));
+      const isOurs =
+        receipt.decision_id === coreDecisionId && forms.some((form) => isReceiptFor(receipt, event.type, form));
       return isOurs ? { receipt: summarize(receipt) } : { refusal: KEY_CONFLICT };
     } catch (error) {
       const refusal = refusalIn(error);
@@ -129,7 +159,11 @@ export class EvidenceWriter {
     }
   }
 
-  private keyOf({ index }: EvidenceEvent): string {
+  private get standInKey(): string {
+    return `${this.keyOf(CREATION)}:bare`;
+  }
+
+  private keyOf({ index }: Pick<EvidenceEvent, 'index'>): string {
     return `${this.decisionKey}:${this.batch.runId}:${index}`;
   }
 }

@@ -1,4 +1,5 @@
 import type { CoreSettings } from '../loopgrid/settings.ts';
+import { Backlog } from './backlog.ts';
 import { CoreLink } from './core-link.ts';
 import type { Activities } from './types.ts';
 import { reviewVerifier } from './verify-review.ts';
@@ -18,9 +19,10 @@ export function createActivities({ core, reviewPublicKeys = [], notify }: Activi
   release(): Promise<void>;
 } {
   const link = new CoreLink(core);
+  const backlog = new Backlog();
   return {
     activities: {
-      loopgridWriteEvidence: (batch) => writeEvidence(link, batch),
+      loopgridWriteEvidence: (batch) => writeEvidence(link, backlog, batch),
       loopgridVerifyReview: reviewVerifier(reviewPublicKeys),
       loopgridWantsNotices: async () => notify !== undefined,
       loopgridNotify: notify ?? (() => Promise.reject(new Error('This worker has no notification address'))),

@@ -1,16 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { activityInfo, getClient } from '@temporalio/activity';
 import { type Client, WithStartWorkflowOperation } from '@temporalio/client';
 import { WORKFLOW_TYPES } from '../decision/names.ts';
-import type { CoreClient } from '../loopgrid/client.ts';
-import { OutageError } from './outage.ts';
+import type { StallGuard } from './stall-guard.ts';
 import { LEASE_HELD, LEASE_UPDATE, type LeaseRequest } from './types.ts';
 
 const LEASE_MS = 30_000;
 /** A write starts only with this much of the lease left, so that it ends before another worker can begin. */
 const MARGIN_MS = 20_000;
-const SETTLE_MS = 5000;
+const STALL_CHECK_MS = 1000;
 
 /** Another worker holds the lease, so the activity should be offered to the workers again. */
 export class NotTheWriterError extends Error {}
@@ -21,13 +19,12 @@ export class SingleWriter {
   private heldUntil = 0;
   private deniedUntil = 0;
   private turn: Promise<unknown> = Promise.resolve();
-  private isStalled = false;
+  private renewals?: NodeJS.Timeout;
   private temporal?: { client: Client; taskQueue: string };
 
   constructor(
-    private readonly core: CoreClient,
     private readonly workspaceId: string,
-    private readonly timeoutMs: number,
+    private readonly stalls: StallGuard,
   ) {}
 
   /** Runs `work` once all earlier work has ended. */
@@ -41,47 +38,32 @@ export class SingleWriter {
     return result;
   }
 
-  /** Sends one write, within a turn. One that times out may still be running in Core, and holds up all others. */
-  async send<T>(write: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const stalled = new OutageError('unreachable', 'LoopGrid Core has not answered a write in time');
-    if (this.isStalled) throw stalled;
-    if (!this.hasMargin) await this.holdLease();
-    const abandon = new AbortController();
-    const request = write(abandon.signal);
-    let timer: NodeJS.Timeout | undefined;
-    const timeout = new Promise<never>((_, reject) => {
-      timer = setTimeout(() => {
-        void this.outwait(request, abandon);
-        reject(stalled);
-      }, this.timeoutMs);
-    });
-    return Promise.race([request, timeout]).finally(() => clearTimeout(timer));
+  /** Sends one write, within a turn. One that times out may still be running in Core, so the lease is kept for it. */
+  async send<T>(write: () => Promise<T>): Promise<T> {
+    await this.holdLease();
+    try {
+      return await write();
+    } finally {
+      if (this.stalls.outage) this.renewals ??= setInterval(() => this.renewWhileStalled(), STALL_CHECK_MS).unref();
+    }
   }
 
   /** Lets another worker take over at once. */
   async release(): Promise<void> {
     await this.turn;
-    if (this.isStalled || performance.now() >= this.heldUntil) return;
+    clearInterval(this.renewals);
+    if (this.stalls.outage || performance.now() >= this.heldUntil) return;
     this.heldUntil = 0;
     await this.request(0).catch(() => {}); // It runs out by itself otherwise.
   }
 
-  /** Waits until the write has ended, or Core has answered again for long enough that it must have been lost. */
-  private async outwait(request: Promise<unknown>, abandon: AbortController): Promise<void> {
-    this.isStalled = true;
-    const ended = Promise.allSettled([request]).then(() => {
-      this.isStalled = false;
-      abandon.abort();
-    });
-    while (!abandon.signal.aborted) {
-      await this.holdLease().catch(() => {});
-      const answers = await this.core.ready({ signal: AbortSignal.timeout(2000) }).then(
-        () => true,
-        () => false,
-      );
-      await Promise.race([ended, sleep(answers ? SETTLE_MS : 500, undefined, { ref: false })]);
-      if (answers) abandon.abort();
+  private renewWhileStalled(): void {
+    if (this.stalls.outage) {
+      this.holdLease().catch(() => {}); // The next check asks again.
+      return;
     }
+    clearInterval(this.renewals);
+    this.renewals = undefined;
   }
 
   private get hasMargin(): boolean {
