@@ -49,7 +49,11 @@ export function ledgerApp(ledger: Ledger, apiKey: string | undefined): Hono<{ Bi
   const about = { service: 'loopgrid', version: SOFTWARE, evidence_profile: '3.0-draft' };
   const database = { provider: 'sqlite', concurrent_writes: true };
   app.get('/health', (c) => answer(c, { ...about, ok: true }));
-  app.get('/ready', (c) => answer(c, { ...about, ready: true, events: ledger.store.head()?.seq ?? 0 }));
+  app.get('/ready', (c) => {
+    const fault = ledger.store.findWriteFault();
+    if (fault) return answer(c, { ...about, ready: false, detail: `The ledger cannot write: ${fault}` }, 503);
+    return answer(c, { ...about, ready: true, events: ledger.store.head()?.seq ?? 0 });
+  });
   app.get('/api/v1/system/info', (c) => answer(c, { ...about, database, signer: { key_id: ledger.signer.keyId } }));
   app.get('/api/v1/public-key.pem', (c) => c.text(ledger.publicKeyPem));
 

@@ -19,7 +19,7 @@ import type { DecisionRow, EventRow, Store } from './store.ts';
 
 /** A request that the ledger turns down, with the `detail` of its answer. */
 export class Refusal extends Error {
-  readonly status: 401 | 403 | 404 | 409 | 413 | 422 | 500;
+  readonly status: 400 | 401 | 403 | 404 | 409 | 413 | 422 | 500 | 503;
   readonly detail: unknown;
 
   constructor(status: Refusal['status'], detail: unknown) {

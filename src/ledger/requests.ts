@@ -57,10 +57,14 @@ function assertPortable(value: unknown, depth: number): void {
 async function bodyOf(request: IncomingMessage): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
-    size += chunk.length;
-    if (size > MAX_BODY_BYTES) break;
-    chunks.push(chunk);
+  try {
+    for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+      size += chunk.length;
+      if (size > MAX_BODY_BYTES) break;
+      chunks.push(chunk);
+    }
+  } catch {
+    throw new Refusal(400, 'The body was cut short');
   }
   if (size <= MAX_BODY_BYTES) return new TextDecoder().decode(Buffer.concat(chunks));
   request.resume();

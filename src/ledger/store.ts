@@ -1,8 +1,11 @@
 import { generateKeyPairSync } from 'node:crypto';
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, statfsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
 import type { PrivacyMode } from '../loopgrid/wire.ts';
+
+/** Twice SQLite's cache, so that a trial write of this size reaches the disk without being committed. */
+const TRIAL_BYTES = 4 * 1024 ** 2;
 
 const SCHEMA_VERSION = 1;
 const SCHEMA = `
@@ -46,7 +49,9 @@ export class Store {
   readonly signingKey: string;
   readonly #db: Database.Database;
   readonly #statements = new Map<string, Database.Statement<unknown[]>>();
+  readonly #dataDir: string;
   #jobs: Job[] = [];
+  #hasFailedToWrite = false;
 
   constructor(dataDir: string, workspaceId: string) {
     const file = join(dataDir, 'ledger.db');
@@ -54,6 +59,7 @@ export class Store {
     // The file holds the signing key, and SQLite would create it readable by all.
     if (!existsSync(file)) writeFileSync(file, '', { flag: 'a', mode: 0o600 });
     this.#db = new Database(file);
+    this.#dataDir = dataDir;
     this.workspaceId = workspaceId;
     try {
       this.#db.exec('PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL');
@@ -98,6 +104,7 @@ export class Store {
       const answers = this.#transaction('IMMEDIATE', () => jobs.map((job) => this.#attempt(job)));
       for (const answer of answers) answer();
     } catch (error) {
+      this.#hasFailedToWrite = true;
       for (const job of jobs) job.reject(error);
     }
   }
@@ -109,10 +116,27 @@ export class Store {
       const result = job.work();
       return () => job.resolve(result);
     } catch (error) {
+      // A fault of the file, such as a full disk, is not this job's alone, and may have ended the transaction.
+      if (error instanceof Database.SqliteError) throw error;
       this.#prepared('ROLLBACK TO job').run([]);
       return () => job.reject(error);
     } finally {
-      this.#prepared('RELEASE job').run([]);
+      if (this.#db.inTransaction) this.#prepared('RELEASE job').run([]);
+    }
+  }
+
+  /** Why events cannot be stored, if so. After a failed write, or on a disk that is nearly full, it finds out by trying. */
+  findWriteFault(): string | undefined {
+    try {
+      const { bavail, bsize } = statfsSync(this.#dataDir);
+      if (!this.#hasFailedToWrite && bavail * bsize > TRIAL_BYTES) return undefined;
+      this.#transaction('IMMEDIATE', () =>
+        this.#db.exec(`SAVEPOINT trial; CREATE TABLE trial AS SELECT randomblob(${TRIAL_BYTES}); ROLLBACK TO trial`),
+      );
+      this.#hasFailedToWrite = false;
+      return undefined;
+    } catch (error) {
+      return (error as Error).message;
     }
   }
 

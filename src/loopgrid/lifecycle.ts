@@ -75,10 +75,10 @@ export function lifecycleOf(steps: readonly Step[]): Lifecycle {
   if (has('outcome_observed')) return stage('evidence_complete', 'Outcome observed');
   if (blocked) return stage('blocked', 'Blocked by policy');
   if (rejected) return stage('rejected', 'Rejected by a reviewer');
+  if (executed) return stage('awaiting_outcome', 'Waiting for the outcome', 'outcome_observed');
   if (needsReview && !review) {
     return stage('awaiting_human_review', 'Waiting for a review', 'human_approved', 'human_rejected');
   }
-  if (executed) return stage('awaiting_outcome', 'Waiting for the outcome', 'outcome_observed');
   if (review) return stage('approved_awaiting_execution', 'Approved, not yet run', 'tool_executed');
   if (policy?.decision === 'auto_allowed') {
     return stage('authorized_awaiting_execution', 'Allowed, not yet run', 'tool_executed');

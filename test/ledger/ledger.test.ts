@@ -1,10 +1,12 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { statSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import Database from 'libsql';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { createRequest, readRequest } from '../../src/ledger/requests.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
 import { verifyBundle } from '../../src/verify/index.ts';
 import { approvedRefund, bundleOf, event, openLedger, refund, tempDir, verdict } from './support.ts';
@@ -138,4 +140,33 @@ test('an export that is abandoned harms nothing', async () => {
   const id = await approvedRefund(core, { between: 100 });
   (await core.bundle(id)).destroy();
   expect(await verifyBundle(await bundleOf(core, id))).toMatchObject({ valid: true, witnesses: 400 });
+});
+
+test('a tool that ran before the verdict asked for a review leaves the decision awaiting its outcome', async () => {
+  const { core } = await openLedger();
+  const { decision_id: id } = await core.createDecision(refund());
+  await core.appendEvent(id, event('tool_executed'));
+  await core.appendEvent(id, verdict('human_approval_required'));
+  expect((await core.getDecision(id)).summary.lifecycle.state).toBe('awaiting_outcome');
+});
+
+// Only Linux can change the file size limit of a running process, which stands in for the disk here.
+test.runIf(process.platform === 'linux')('it is not ready while its disk is full, and is again after', async () => {
+  const { child, core } = await ledgerProcess(tempDir());
+  const limitFiles = (bytes) => execFileSync('prlimit', [`--pid=${child.pid}`, `--fsize=${bytes}:`]);
+  limitFiles(200_000);
+  let written = 0;
+  await expect(async () => {
+    for (; written < 1000; written++) await core.createDecision(refund());
+  }).rejects.toMatchObject({ status: 500 });
+  for (const _ of ['once', 'again']) await expect(core.ready()).rejects.toMatchObject({ status: 503 });
+  limitFiles('unlimited');
+  expect(await core.ready()).toMatchObject({ ready: true, events: written });
+  await core.createDecision(refund());
+  expect(await core.verifyWorkspace('default')).toMatchObject({ valid: true, checked_events: written + 1 });
+});
+
+test("a body that is cut short is the sender's fault", async () => {
+  const incoming = new Readable({ read: () => incoming.destroy(new Error('aborted')) });
+  await expect(readRequest(createRequest, incoming)).rejects.toMatchObject({ status: 400 });
 });
