@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError, InvalidArgumentError } from 'commander';
-import { fail } from './output.ts';
+import { fail, handleOutputErrors } from './output.ts';
 
 /** Loads a command only when it is run, so that `--help` and `verify` start without Temporal. */
 function lazy<Name extends string>(load: () => Promise<Record<Name, (...args: never[]) => Promise<void>>>, name: Name) {
@@ -112,6 +112,7 @@ command('audit [id]', 'compare what the workflows accepted with what the ledger 
   .option('--to <time>', 'and before then')
   .action(lazy(() => import('./commands/audit.ts'), 'audit'));
 
+handleOutputErrors();
 try {
   await program.parseAsync();
 } catch (error) {

@@ -42,3 +42,15 @@ export function fail(error: unknown, asJson: boolean): void {
   if (asJson) printJson({ error: message });
   process.stderr.write(`error: ${safe(message)}\n`);
 }
+
+/**
+ * A reader may leave early, as `head` does. The command then runs on unheard, so that it still cleans up and its exit
+ * code still gives its result.
+ */
+export function handleOutputErrors(): void {
+  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') fail(new Error(`Cannot write to standard output (${error.code})`), false);
+  });
+  // There is nowhere left to report this one.
+  process.stderr.on('error', () => {});
+}

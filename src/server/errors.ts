@@ -40,11 +40,18 @@ const LIBRARY_ERRORS: Record<string, ProblemCode> = {
   CoreError: 'unavailable',
 };
 
+/** Nobody reads this answer. It is no 5xx, so that a caller who hangs up puts no error in the log. */
+export function makeHangUpProblem(): Problem {
+  return new Problem('invalid_input', 'The caller hung up');
+}
+
 /** Any other error's text could quote content, so the caller gets none of it and the log gets only its origin. */
 export function problemOf(error: Error): Problem {
   if (error instanceof Problem) return error;
   if (error instanceof HTTPException && error.status === 403)
     return new Problem('forbidden', 'This form was sent from another site.');
+  // How Node ends the reading of a body whose sender has gone.
+  if ((error as NodeJS.ErrnoException).code === 'ECONNRESET' && error.message === 'aborted') return makeHangUpProblem();
   const code = LIBRARY_ERRORS[error.name];
   if (code) return new Problem(code, error.message);
   const frames = error.stack?.split('\n').filter((line) => /^\s+at /.test(line));

@@ -1,6 +1,8 @@
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { approvedRefund, bundleOf, openLedger, tempDir } from '../ledger/support.ts';
@@ -49,4 +51,15 @@ test('it loads nothing of Temporal or the ledger, nor what a small bundle has no
   const { stderr: loaded } = verify(['good.zip'], { NODE_DEBUG: 'esm,module' });
   expect(loaded).toContain('yauzl');
   expect(loaded).not.toMatch(/@temporalio|dist\/ledger|libsql|sodium-native|pkijs|@noble/);
+});
+
+test.each([
+  [['verify', 'good.zip'], 0],
+  [['verify', 'bad.zip', '--json'], 1],
+  [['--help'], 0],
+])('%j ends quietly with its own exit code when its reader has left', async (args, code) => {
+  const child = spawn(process.execPath, [cli, ...args], { cwd });
+  child.stdout.destroy();
+  const [stderr, [status]] = await Promise.all([text(child.stderr), once(child, 'exit')]);
+  expect({ stderr, status }).toEqual({ stderr: '', status: code });
 });

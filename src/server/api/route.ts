@@ -4,7 +4,7 @@ import { InvalidInputError } from '../../decision/errors.ts';
 import { decisionIdSchema } from '../../decision/messages.ts';
 import { faultsIn, parseMessage } from '../../decision/values.ts';
 import { type Caller, digestOf, hasRole, type Role } from '../credentials.ts';
-import { Problem } from '../errors.ts';
+import { makeHangUpProblem, Problem } from '../errors.ts';
 import type { Services } from '../services.ts';
 
 export interface Call<Request> {
@@ -51,7 +51,8 @@ export async function answer(definition: Route, services: Services, c: Context):
   const ended = new AbortController();
   const end = (): void => ended.abort(new Problem('unavailable', 'The server is stopping. Ask again.'));
   if (services.stopping.aborted) end();
-  for (const source of [c.req.raw.signal, services.stopping]) source.addEventListener('abort', end);
+  services.stopping.addEventListener('abort', end);
+  c.req.raw.signal.addEventListener('abort', () => ended.abort(makeHangUpProblem()));
   try {
     const result = await definition.handle({ services, caller, id, request, signal: ended.signal });
     return result instanceof Response ? result : c.json(result);
