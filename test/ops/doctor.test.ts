@@ -20,7 +20,7 @@ async function doctor(env) {
 const failed = (text) => expect.stringMatching(new RegExp(`^failed: .*${text}`));
 const warned = (text) => expect.stringMatching(new RegExp(`^warning: .*${text}`));
 const notChecked = (...names) => Object.fromEntries(names.map((name) => [name, expect.stringMatching(/^not checked/)]));
-const needTemporal = notChecked('version', 'retention', 'attributes', 'worker', 'secret');
+const needTemporal = notChecked('version', 'retention', 'attributes', 'worker', 'secret', 'notices');
 
 async function newNamespace(days) {
   const namespace = unique();
@@ -43,7 +43,7 @@ test('passes a sound set-up, and changes nothing', async () => {
   const { code, stdout } = await cli(['doctor'], { env: stack.env });
   expect(code).toBe(0);
   expect([...stdout.matchAll(/^ok +(\w+)/gm)].map(([, name]) => name).join(' ')).toBe(
-    'temporal version retention attributes worker secret core key workspace',
+    'temporal version retention attributes worker secret notices core key workspace',
   );
   expect(stdout).not.toContain(stack.env.LOOPGRID_API_KEY);
   expect(await state()).toEqual(before);

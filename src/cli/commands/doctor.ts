@@ -1,5 +1,6 @@
 import { temporalSettings } from '../../namespace/environment.ts';
 import { coreChecks } from '../doctor/core-checks.ts';
+import { checkNotices } from '../doctor/notice-checks.ts';
 import { runChecks } from '../doctor/report.ts';
 import { temporalChecks } from '../doctor/temporal-checks.ts';
 import { Probe } from '../ops/probe.ts';
@@ -13,7 +14,10 @@ export async function doctor({ json }: { json?: boolean }): Promise<void> {
   const settings = temporalSettings({});
   const probe = new Probe(settings, PROBE_MS);
   const [temporal, core] = await withProgress('Checking', () =>
-    Promise.all([runChecks(temporalChecks(probe)), runChecks(coreChecks(settings.env))]),
+    Promise.all([
+      runChecks({ ...temporalChecks(probe), notices: () => checkNotices(probe) }),
+      runChecks(coreChecks(settings.env)),
+    ]),
   ).finally(() => probe.close());
   const checks = { ...temporal, ...core };
   const ok = Object.values(checks).every(({ status }) => status === 'ok' || status === 'warning');

@@ -3,6 +3,7 @@ import { temporalSettings } from '../../namespace/environment.ts';
 import { serveEndpoints } from './endpoints.ts';
 import { EvidenceWatch } from './evidence-watch.ts';
 import { gaugeReader } from './gauges.ts';
+import { watchNotices } from './notice-watch.ts';
 import { Probe } from './probe.ts';
 
 const PROBE_MS = 2000;
@@ -25,7 +26,8 @@ export interface Monitor {
 /** A worker's health, readiness and metrics, on one port. Core has no say in readiness: the gate works without it. */
 export async function startMonitor({ host, port, metricsAddress, phase }: MonitorOptions): Promise<Monitor> {
   const probe = new Probe(temporalSettings({}), PROBE_MS);
-  const evidence = new EvidenceWatch(Runtime.instance().metricMeter);
+  const { metricMeter } = Runtime.instance();
+  const evidence = new EvidenceWatch(metricMeter);
   const gauges = gaugeReader(probe, evidence);
   const counters = async (): Promise<string> => (await fetch(`http://${metricsAddress}/metrics`)).text();
   const endpoints = await serveEndpoints({
@@ -42,7 +44,7 @@ export async function startMonitor({ host, port, metricsAddress, phase }: Monito
   });
   return {
     url: endpoints.url,
-    tuning: { interceptors: { activity: [evidence.interceptor] } },
+    tuning: { interceptors: { activity: [evidence.interceptor, watchNotices(metricMeter)] } },
     close() {
       endpoints.close();
       return probe.close();
