@@ -111,17 +111,52 @@ def test_one_bad_event_does_not_take_its_batch_along(front):
         client.assert_healthy()
 
 
-def test_a_value_that_cannot_be_read_is_a_fault_without_its_text(caplog):
+def test_a_value_that_cannot_be_read_is_recorded_without_its_text(caplog):
     class Unreadable:
         def __str__(self):
             raise RuntimeError("CANARY")
 
     client = LoopGridTemporal()
-    hooks = client.agent_hooks(start(client))
+    decision_id = start(client)
+    hooks = client.agent_hooks(decision_id)
     asyncio.run(agent([Bank().tool], hooks, [call(note=Unreadable())]).run_async(messages=QUESTION))
-    with pytest.raises(EvidenceError, match="RuntimeError") as raised:
-        client.assert_healthy()
-    assert "CANARY" not in str(raised.value) + caplog.text
+    view = signed(client, decision_id)
+    assert types_of(view) == RAN
+    assert "CANARY" not in str(view) + caplog.text
+    client.assert_healthy()
+
+
+def test_a_full_queue_does_not_drop_a_return(front):
+    client = LoopGridTemporal(url=front.url)
+    decision_id = start(client)
+    front.intercept = lambda *_: (502, b"")
+    client.reporter.sender.post("another", {"type": "model_completed", "model": "m" * 65 * 1024**2})
+    refund_under(client, decision_id).run(messages=QUESTION)
+    front.intercept = lambda path, forward: (200, b'{"results":[]}') if "another" in path else forward()
+    assert "tool_executed" in types_of(signed(client, decision_id))
+
+
+def test_a_return_waits_while_its_token_is_unknown(front, caplog):
+    client = LoopGridTemporal(url=front.url)
+    decision_id = start(client)
+    front.intercept = lambda *_: (401, b'{"error":{"code":"unauthenticated","message":"Unknown token"}}')
+    refund_under(client, decision_id).run(messages=QUESTION)
+    assert not client.flush(2)
+    assert f"{decision_id!r} is still on its way: Unknown token" in caplog.text
+    front.restore()
+    assert "tool_executed" in types_of(signed(client, decision_id))
+
+
+def test_a_process_that_exits_with_a_return_names_its_decision(front):
+    decision_id = start(LoopGridTemporal())
+    front.intercept = lambda *_: (502, b"")
+    script = f"""
+import logging
+from test_delivery import *
+logging.disable()
+refund_under(LoopGridTemporal(url={front.url!r}), {decision_id!r}).run(messages=QUESTION)"""
+    ended = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)
+    assert f"{decision_id!r}, but the process is exiting" in ended.stderr
 
 
 def test_a_process_that_ends_without_flush_hands_over_its_events(front):

@@ -317,8 +317,7 @@ def test_a_return_is_recorded_even_if_its_output_cannot_be_read(run):
     tools = [tool("refund", refund, outputs_to_string={"handler": lambda _: "ok"})]
     run(agent(tools, {"before_tool": [guard(of=own)]}, [call(amount=1)]))
     assert payloads_of(signed(own, ids[0]), "tool_executed")[0]["status"] == "completed"
-    with pytest.raises(LoopGridError, match="output could not be read"):
-        own.assert_healthy()
+    own.assert_healthy()
 
 
 def assert_removed(run, bank, hook, caplog, told, **arguments):

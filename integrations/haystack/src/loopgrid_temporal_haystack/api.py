@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 
 import urllib3
 
-from .errors import EvidenceError, InvalidInputError, LoopGridError, RefusedError, UnavailableError
+from .errors import EvidenceError, InvalidInputError, LoopGridError, RefusedError, UnavailableError, UnknownTokenError
 
 #: The server waits no longer than this in one request.
 LONGEST_WAIT_SECONDS = 60
@@ -14,7 +14,7 @@ LONGEST_WAIT_SECONDS = 60
 _ERRORS: dict[str, type[LoopGridError]] = {
     "invalid_input": InvalidInputError,
     "too_large": InvalidInputError,
-    "unauthenticated": RefusedError,
+    "unauthenticated": UnknownTokenError,
     "forbidden": RefusedError,
     "not_found": RefusedError,
     "refused": RefusedError,

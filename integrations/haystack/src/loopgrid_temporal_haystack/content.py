@@ -5,25 +5,11 @@ from typing import Any
 
 from haystack.dataclasses import ChatMessage
 
+from .describe import LARGEST_EXACT_INTEGER, UNREADABLE, copy_as_json, describe_as_json
 from .errors import InvalidInputError
 
-_LARGEST_EXACT_INTEGER = 2**53 - 1
 _CONTENT_BYTES = 128 * 1024
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode
-
-
-def as_json(value: object) -> Any:
-    """The JSON that stands for whatever a tool or model gave back. Numbers take the form that the server gives them."""
-    if value is None or isinstance(value, (str, int)):
-        return value
-    if isinstance(value, dict):
-        return {str(key): as_json(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [as_json(item) for item in value]
-    if isinstance(value, float) and math.isfinite(value):
-        return int(value) if value.is_integer() and abs(value) <= _LARGEST_EXACT_INTEGER else value
-    to_dict = getattr(value, "to_dict", None)
-    return as_json(to_dict()) if callable(to_dict) else str(value)
 
 
 def _encode(value: Any) -> bytes:
@@ -32,13 +18,17 @@ def _encode(value: Any) -> bytes:
 
 def digest(value: object) -> str:
     """The SHA-256 of a value's canonical JSON."""
-    return hashlib.sha256(_encode(as_json(value))).hexdigest()
+    return hashlib.sha256(_encode(copy_as_json(value))).hexdigest()
 
 
 def disclose(value: object, capture: bool) -> dict[str, Any]:
     """What the server is told of a value as it is now: its digest, or with `capture` the value if it is not too big."""
-    content = as_json(value)
-    encoded = _encode(content)
+    content = describe_as_json(value)
+    try:
+        encoded = _encode(content)
+    except (ValueError, RecursionError):
+        # Python writes no integer of thousands of digits.
+        content, encoded = UNREADABLE, _encode(UNREADABLE)
     if capture and len(encoded) <= _CONTENT_BYTES:
         return {"content": content}
     return {"sha256": hashlib.sha256(encoded).hexdigest()}
@@ -46,12 +36,18 @@ def disclose(value: object, capture: bool) -> dict[str, Any]:
 
 def assert_exact(value: object, what: str) -> None:
     """Refuses what JSON would flatten, since two different inputs could then share one approval."""
+    # It comes first because it ends quickly, also for a value whose shared parts multiply.
+    copy_as_json(value)
+    _assert_only_json(value, what)
+
+
+def _assert_only_json(value: object, what: str) -> None:
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            assert_exact(item, what)
-    elif isinstance(value, int) and abs(value) > _LARGEST_EXACT_INTEGER:
+            _assert_only_json(item, what)
+    elif isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER:
         raise InvalidInputError(f"{what} holds an integer beyond 2**53, which must be given as a string")
     elif not (value is None or isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value))):
         raise InvalidInputError(f"{what} holds a {type(value).__name__} that is not a JSON value")

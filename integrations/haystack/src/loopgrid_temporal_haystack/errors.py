@@ -14,6 +14,10 @@ class RefusedError(LoopGridError):
     """The token is unknown or lacks the role, the decision is unknown, or it does not take this message."""
 
 
+class UnknownTokenError(RefusedError):
+    """The server does not know the token. It may again, once its tokens are mended."""
+
+
 class EvidenceError(LoopGridError):
     """Some evidence has not reached the server, or was refused."""
 

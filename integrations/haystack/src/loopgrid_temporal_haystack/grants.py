@@ -11,7 +11,7 @@ from haystack.tools import Tool
 from haystack.tools.errors import ToolInvocationError
 
 from .content import digest, disclose
-from .errors import LoopGridError, describe
+from .errors import LoopGridError
 from .reporter import Reporter
 
 
@@ -31,12 +31,8 @@ class Grant:
     _reporter: Reporter = field(repr=False)
 
     def report(self, part: str, value: object, **more: str) -> None:
-        event: dict[str, Any] = {"tool": self.tool_name, "call": self._call, **more}
-        try:
-            event[part] = disclose(value, self._reporter.capture_content)
-        except Exception as error:
-            # That the tool returned matters more than what it returned.
-            self._reporter.sender.fail(self.decision_id, f"the tool's {part} could not be read: {describe(error)}")
+        content = disclose(value, self._reporter.capture_content)
+        event = {"tool": self.tool_name, "call": self._call, part: content, **more}
         self._reporter.report(self.decision_id, "tool_executed", "grant", lambda: event)
 
     def release(self) -> None:

@@ -1,6 +1,7 @@
 import atexit
 import logging
 import os
+import sys
 import threading
 import time
 import weakref
@@ -9,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from .api import Api, decision_path, encode
-from .errors import InvalidInputError, UnavailableError, describe
+from .errors import InvalidInputError, UnavailableError, UnknownTokenError, describe
 
 _THREADS = 4
 _IDLE_SECONDS = 5
@@ -25,6 +26,8 @@ logger = logging.getLogger(__package__)
 class _Queued(NamedTuple):
     number: int
     body: bytes
+    #: A tool's return says whether an action happened, so neither a full queue nor a refused token drops it.
+    is_return: bool
 
 
 class Sender:
@@ -49,13 +52,15 @@ class Sender:
         self._count = 0
         self._bytes = 0
         self._outage = "it has not answered yet"
+        #: Decisions whose waiting return has been logged.
+        self._warned: set[str] = set()
         #: The earliest failures, without repeats.
         self.failures: dict[str, None] = {}
 
     def post(self, decision_id: str, event: dict[str, Any]) -> None:
-        body = encode(event)
+        body, is_return = encode(event), event["type"] == "tool_executed"
         with self._posted:
-            if self._bytes > _QUEUE_BYTES:
+            if self._bytes > _QUEUE_BYTES and not is_return:
                 raise UnavailableError(f"{_QUEUE_BYTES // 1024**2} MB of events are already waiting for the server")
             if decision_id not in self._mailboxes:
                 self._mailboxes[decision_id] = deque()
@@ -63,7 +68,7 @@ class Sender:
                 self._posted.notify()
             self._count += 1
             self._bytes += len(body)
-            self._mailboxes[decision_id].append(_Queued(self._count, body))
+            self._mailboxes[decision_id].append(_Queued(self._count, body, is_return))
             if self._threads < min(_THREADS, len(self._mailboxes)):
                 threading.Thread(target=self._work, name="loopgrid-sender", daemon=True).start()
                 self._threads += 1
@@ -87,6 +92,21 @@ class Sender:
                 count = sum(map(len, waiting()))
                 raise UnavailableError(f"{count} events have not reached the server: {self._outage}")
 
+    def list_waiting_returns(self) -> list[str]:
+        """The decisions that have a tool's return which the server has not confirmed."""
+        with self._sent:
+            return [decision_id for decision_id in self._mailboxes if self._holds_return(decision_id)]
+
+    def _holds_return(self, decision_id: str) -> bool:
+        with self._sent:
+            return any(event.is_return for event in self._mailboxes[decision_id])
+
+    def _warn_of_delay(self, decision_id: str) -> None:
+        """A process that a signal ends gets no later chance to name the decision."""
+        if decision_id not in self._warned and self._holds_return(decision_id):
+            self._warned.add(decision_id)
+            logger.warning("The return of a tool under decision %r is still on its way: %s", decision_id, self._outage)
+
     def _work(self) -> None:
         while True:
             with self._posted:
@@ -100,6 +120,7 @@ class Sender:
                 self._send(decision_id, batch)
             except UnavailableError as error:
                 self._outage = str(error)
+                self._warn_of_delay(decision_id)
                 batch = []
                 time.sleep(0.25)
             with self._sent:
@@ -109,6 +130,7 @@ class Sender:
                     self._ready.append(decision_id)
                 else:
                     del self._mailboxes[decision_id]
+                    self._warned.discard(decision_id)
                 self._sent.notify_all()
 
     def _send(self, decision_id: str, batch: list[bytes]) -> None:
@@ -122,6 +144,8 @@ class Sender:
         except UnavailableError:
             raise
         except Exception as error:
+            if isinstance(error, UnknownTokenError) and self._holds_return(decision_id):
+                raise UnavailableError(str(error)) from None
             if isinstance(error, InvalidInputError) and len(batch) > 1:
                 # One bad event must not take the others with it.
                 for event in batch:
@@ -132,7 +156,7 @@ class Sender:
 
 def _batch_of(mailbox: deque[_Queued]) -> list[bytes]:
     batch, size = [], 0
-    for _, body in islice(mailbox, _BATCH_EVENTS):
+    for _, body, _ in islice(mailbox, _BATCH_EVENTS):
         batch.append(body)
         size += len(body)
         if size > _BATCH_BYTES:
@@ -151,6 +175,13 @@ def _drain_at_exit() -> None:
             sender.drain(None, deadline - time.monotonic())
         except UnavailableError as error:
             logger.warning("The process is ending, and %s", error)
+        if names := ", ".join(map(repr, sender.list_waiting_returns())):
+            # Not logged, since an application's handlers may be closed or silent by now.
+            print(
+                f"loopgrid-temporal: a tool has returned under decision {names}, but the process is exiting before "
+                "the server has confirmed the return. Check what the tool did, and record the outcome.",
+                file=sys.stderr,
+            )
 
 
 def _reset_after_fork() -> None:
