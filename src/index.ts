@@ -52,14 +52,15 @@ export class Decisions extends DecisionClient {
 
 /**
  * Connects with the settings of the environment, or of a `dev` that runs in this folder, unless others are given.
- * It throws for a wrong secret, but not for an outage: an agent still starts, and its guarded calls are `unavailable`.
+ * It throws for a wrong secret or namespace, but not for an outage or a refused key: an agent still starts, and its
+ * guarded calls are `unavailable`, with the cause.
  */
 export async function connect(options: ConnectOptions = {}): Promise<Decisions> {
   const session = openSession(options);
   try {
     await session.link.call(async () => {}, Date.now() + FIRST_CONTACT_MS);
   } catch (error) {
-    if (!(error instanceof UnavailableError)) {
+    if (!(error instanceof UnavailableError) || error.lasting === 'namespace') {
       await session.link.close();
       throw error;
     }

@@ -95,7 +95,7 @@ export class DecisionClient {
   async assertHealthy(): Promise<void> {
     const { courier, link, records } = this.session;
     if (!(await courier.drain(undefined, link.timeoutMs))) {
-      throw new EvidenceError(`${courier.queued} reports have not reached Temporal yet. Check that it is running.`);
+      throw new EvidenceError(`${courier.queued} reports have not reached Temporal yet. ${courier.obstacle}`);
     }
     const faults = courier.failures.map(({ decisionId, reason }) => `${decisionId}: ${reason}`);
     await pLimit(8).map(courier.decisionIds, async (id) => {

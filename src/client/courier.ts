@@ -4,20 +4,34 @@ import { LIMITS } from '../decision/limits.ts';
 import type { SignalName } from '../decision/messages.ts';
 import { parseSignal } from '../decision/parse.ts';
 import { byteSize } from '../decision/values.ts';
+import { readOr } from './describe.ts';
 import { UnavailableError } from './errors.ts';
+import { unwatchExit, warnOfLostReturns, warnOfReturns, watchExit } from './lost-returns.ts';
 import type { Messenger } from './messenger.ts';
 
+/** The one report that says whether an action happened. No limit on time or on the queue drops it. */
+const RETURN: SignalName = 'tool_executed';
 const KEEP_TRYING_MS = 10 * 60_000;
+const RETRY_PAUSE_MS = 500;
 const MOST_QUEUED = 100_000;
 const MOST_REMEMBERED = 1000;
 /** Even a refused signal takes room in the history, so sending stops well past a decision's limits. */
 const LIMIT_FACTOR = 4;
+const OUR_ERRORS = /^(InvalidInput|Limit|Unavailable|UnknownDecision|Refused|SecretMismatch)Error$/;
+
+interface Tally {
+  messages: number;
+  bytes: number;
+}
 
 interface Mailbox {
   tail: Promise<void>;
   queued: number;
-  sent: number;
-  bytes: number;
+  queuedReturns: number;
+  /** Kept apart, so that other reports cannot use up the room for returns. */
+  sent: { returns: Tally; others: Tally };
+  /** Standard error has been told of the returns that are queued. */
+  hasWarned?: boolean;
 }
 
 export interface DeliveryFailure {
@@ -25,15 +39,26 @@ export interface DeliveryFailure {
   reason: string;
 }
 
-/** Delivers what hooks report, in order for each decision, in the background. It never throws into an agent. */
+/** Any other error's text could quote content. */
+function readOwnMessage(error: unknown): string | undefined {
+  return readOr(undefined, () => (error instanceof Error && OUR_ERRORS.test(error.name) ? error.message : undefined));
+}
+
+/**
+ * Delivers what hooks report, in order for each decision, in the background. It never throws into an agent. While it
+ * holds a report it keeps the process alive, so a script that simply ends loses no return; `close` ends the wait.
+ */
 export class Courier {
   /** The earliest failures; `failureCount` counts them all. */
   readonly failures: DeliveryFailure[] = [];
   failureCount = 0;
   queued = 0;
+  private queuedReturns = 0;
+  private lastFault?: string;
   private readonly mailboxes = new Map<string, Mailbox>();
   private readonly failed = new Map<string, string>();
-  private readonly closing = new AbortController();
+  private readonly namedAsLost = new Set<string>();
+  private isClosed = false;
 
   constructor(private readonly messenger: Messenger) {}
 
@@ -42,29 +67,38 @@ export class Courier {
     return [...this.mailboxes.keys()];
   }
 
+  /** Why reports are waiting, as a sentence. */
+  get obstacle(): string {
+    return this.lastFault ?? 'Temporal has not answered yet.';
+  }
+
   failureOf(decisionId: string): string | undefined {
     return this.failed.get(decisionId);
   }
 
   /** `compose` runs at once, so that the message describes the values as they are now. */
-  post(decisionId: string, name: SignalName, compose: () => { messageId?: string }): void {
+  post(decisionId: string, name: SignalName, compose: () => { messageId?: string; content?: unknown }): void {
     try {
-      if (this.queued >= MOST_QUEUED) throw new LimitError(`${MOST_QUEUED} messages are already waiting for Temporal`);
+      const isFull = this.queued >= MOST_QUEUED;
+      if (isFull && name !== RETURN) throw new LimitError(`${MOST_QUEUED} messages are already waiting for Temporal`);
       const message = compose();
+      if (isFull && message.content) message.content = { omitted: 'too many reports were waiting for Temporal' };
       message.messageId ??= this.messenger.nextId();
       const mailbox = this.mailboxOf(decisionId);
       const giveUpAt = Date.now() + KEEP_TRYING_MS;
       // The agent goes on first.
       const before = mailbox.queued === 0 ? nextTurn() : mailbox.tail;
-      mailbox.queued++;
-      this.queued++;
-      mailbox.tail = before
-        .then(() => this.deliver(decisionId, mailbox, name, message, giveUpAt))
-        .catch((error) => this.fail(decisionId, name, error))
-        .finally(() => {
-          mailbox.queued--;
-          this.queued--;
-        });
+      this.count(mailbox, name, 1);
+      // A promise of its own, since V8 would walk one long chain for the stack trace of each error.
+      mailbox.tail = new Promise((resolve) => {
+        void before
+          .then(() => this.deliver(decisionId, mailbox, name, message, giveUpAt))
+          .catch((error) => this.fail(decisionId, name, error))
+          .then(() => {
+            this.count(mailbox, name, -1);
+            resolve();
+          });
+      });
     } catch (error) {
       this.fail(decisionId, name, error);
     }
@@ -84,12 +118,41 @@ export class Courier {
     });
   }
 
+  /** Names a decision whose return is held up. A process that a signal ends gets no later chance to. */
+  warnOfDelay(decisionId: string): void {
+    const mailbox = this.mailboxes.get(decisionId);
+    if (!mailbox?.queuedReturns || mailbox.hasWarned || this.isClosed) return;
+    mailbox.hasWarned = true;
+    warnOfReturns([decisionId], `the return is still on its way. This process will keep trying. ${this.obstacle}`);
+  }
+
   close(): void {
-    this.closing.abort();
+    this.isClosed = true;
+    this.nameAsLost(this.listWaitingReturns(), 'the client was closed before Temporal had confirmed the return');
+    unwatchExit(this.listWaitingReturns);
+  }
+
+  private readonly listWaitingReturns = (): string[] =>
+    [...this.mailboxes].filter(([, { queuedReturns }]) => queuedReturns > 0).map(([decisionId]) => decisionId);
+
+  private count(mailbox: Mailbox, name: SignalName, change: 1 | -1): void {
+    mailbox.queued += change;
+    this.queued += change;
+    if (this.queued === 0) this.lastFault = undefined;
+    if (name !== RETURN) return;
+    mailbox.queuedReturns += change;
+    this.queuedReturns += change;
+    if (mailbox.queuedReturns === 0) mailbox.hasWarned = false;
+    (this.queuedReturns > 0 ? watchExit : unwatchExit)(this.listWaitingReturns);
   }
 
   private mailboxOf(decisionId: string): Mailbox {
-    const mailbox = this.mailboxes.get(decisionId) ?? { tail: Promise.resolve(), queued: 0, sent: 0, bytes: 0 };
+    const mailbox = this.mailboxes.get(decisionId) ?? {
+      tail: Promise.resolve(),
+      queued: 0,
+      queuedReturns: 0,
+      sent: { returns: { messages: 0, bytes: 0 }, others: { messages: 0, bytes: 0 } },
+    };
     this.mailboxes.delete(decisionId);
     for (const [oldest, { queued }] of this.mailboxes) {
       if (this.mailboxes.size < MOST_REMEMBERED || queued > 0) break;
@@ -107,28 +170,38 @@ export class Courier {
     giveUpAt: number,
   ): Promise<void> {
     const signal = parseSignal(name, message);
-    mailbox.bytes += byteSize(signal.message);
-    if (++mailbox.sent > LIMITS.events * LIMIT_FACTOR || mailbox.bytes > LIMITS.evidenceBytes * LIMIT_FACTOR) {
+    const sent = name === RETURN ? mailbox.sent.returns : mailbox.sent.others;
+    sent.bytes += byteSize(signal.message);
+    if (++sent.messages > LIMITS.events * LIMIT_FACTOR || sent.bytes > LIMITS.evidenceBytes * LIMIT_FACTOR) {
       throw new LimitError(`the decision is far past its limit of ${LIMITS.events} events or 1 MB of evidence`);
     }
-    for (;;) {
+    while (!this.isClosed) {
       try {
-        if (this.closing.signal.aborted) throw new Error('the client was closed first');
         return await this.messenger.deliver(decisionId, signal);
       } catch (error) {
-        if (!(error instanceof UnavailableError) || Date.now() > giveUpAt || this.closing.signal.aborted) throw error;
-        await sleep(500);
+        // A key can be renewed or a namespace mended, but a closed connection stays closed.
+        if (!(error instanceof UnavailableError) || error.lasting === 'closed') throw error;
+        // A return is kept together with what comes before it, such as its request.
+        if (Date.now() > giveUpAt && mailbox.queuedReturns === 0) throw error;
+        this.lastFault = error.message;
+        this.warnOfDelay(decisionId);
+        await sleep(RETRY_PAUSE_MS);
       }
     }
+    throw new UnavailableError('the client was closed first');
   }
 
   private fail(decisionId: string, name: SignalName, error: unknown): void {
-    // An error from a value's own getter or toJSON could quote the content.
-    const isOurs =
-      error instanceof Error &&
-      /^(InvalidInput|Limit|Unavailable|UnknownDecision|Refused|SecretMismatch)Error$/.test(error.name);
-    const reason = `${name} was not delivered: ${isOurs ? error.message : 'it could not be read or sent'}`;
+    const reason = `${name} was not delivered: ${readOwnMessage(error) ?? 'it could not be read or sent'}`;
     if (this.failureCount++ < MOST_REMEMBERED) this.failures.push({ decisionId, reason });
     if (!this.failed.has(decisionId) && this.failed.size < MOST_QUEUED) this.failed.set(decisionId, reason);
+    if (name === RETURN) this.nameAsLost([decisionId], reason.replace(/\.$/, ''));
+  }
+
+  private nameAsLost(decisionIds: string[], cause: string): void {
+    const unnamed = decisionIds.filter((decisionId) => !this.namedAsLost.has(decisionId));
+    if (this.namedAsLost.size >= MOST_QUEUED) this.namedAsLost.clear();
+    for (const decisionId of unnamed) this.namedAsLost.add(decisionId);
+    warnOfLostReturns(unnamed, cause);
   }
 }

@@ -1,6 +1,15 @@
-/** Temporal or its workers did not answer in time. Nothing ran, and the call can be made again. */
+import type { LastingFault } from '../namespace/failures.ts';
+
+/** Temporal or its workers did not answer in time, or turned the call away. Nothing ran, and it can be made again. */
 export class UnavailableError extends Error {
   override name = 'UnavailableError';
+  /** Set when waiting will not help: it says what someone has to mend first. */
+  readonly lasting?: LastingFault['kind'];
+
+  constructor(message?: string, options?: ErrorOptions & { lasting?: LastingFault['kind'] }) {
+    super(message, options);
+    this.lasting = options?.lasting;
+  }
 }
 
 /** No decision has this id: it was never started, or Temporal's retention has passed. */

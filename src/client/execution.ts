@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { GateRefusal } from '../decision/gate.ts';
 import { type Duration, toMilliseconds } from '../decision/values.ts';
-import { canonicalJson } from '../loopgrid/canonical.ts';
-import { asJson, Digest } from './content.ts';
+import { Digest } from './content.ts';
+import { describeAsText, readOr } from './describe.ts';
 import { UnavailableError } from './errors.ts';
 import type { ToolReturn } from './reports.ts';
 
@@ -85,7 +85,8 @@ export async function execute<Input, Output>(
   }
   let output: Output;
   try {
-    output = await tool(input, { decisionId, idempotencyKey, ...(signal && { signal }) });
+    const returned = tool(input, { decisionId, idempotencyKey, ...(signal && { signal }) });
+    output = isThenable(returned) ? await returned : (returned as Output);
   } catch (error) {
     await report({ error: error || new Error() });
     throw error;
@@ -96,7 +97,21 @@ export async function execute<Input, Output>(
 }
 
 export function isAsyncGenerator(value: unknown): value is AsyncGenerator {
-  return Object.prototype.toString.call(value) === '[object AsyncGenerator]';
+  return readOr('', () => Object.prototype.toString.call(value)) === '[object AsyncGenerator]';
+}
+
+/** `await` throws for a value that lets nothing be read, which would make a tool that returned look as if it failed. */
+function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return readOr(false, () => typeof (value as PromiseLike<unknown> | undefined)?.then === 'function');
+}
+
+/** Passes on what a tool returned: at once, or when its promise settles. */
+export function whenReturned(
+  returned: unknown,
+  next: (output: unknown) => unknown,
+  threw?: (error: unknown) => never,
+): unknown {
+  return isThenable(returned) ? Promise.resolve(returned).then(next, threw) : next(returned);
 }
 
 /**
@@ -115,7 +130,7 @@ export async function* reportAtEnd<Chunk>(
     returned = yield* chunks;
   }
   const commit = (value: unknown): void => {
-    hash.update(separator + canonicalJson(asJson(value)));
+    hash.update(separator).update(describeAsText(value));
     separator = ',';
   };
   try {

@@ -23,7 +23,11 @@ export async function requestGrant<Input>(
   { id, tool, input, start, modelTurn }: GrantRequest<Input>,
 ): Promise<Grant<Input> | Withheld> {
   if (!(await courier.drain(id, link.timeoutMs))) {
-    return { status: 'unavailable', reason: 'Earlier reports have not reached Temporal yet', decisionId: id };
+    return {
+      status: 'unavailable',
+      reason: `Earlier reports have not reached Temporal yet. ${courier.obstacle}`,
+      decisionId: id,
+    };
   }
   const keys = link.keyring.for(id);
   const reports = new Reports(keys, link.captureContent);
@@ -33,9 +37,13 @@ export async function requestGrant<Input>(
   const turn = start?.modelCompleted ?? (modelTurn && reports.guardedTurn(modelTurn));
   const model = turn && content ? { ...turn, content: undefined } : turn;
   const currentVerdict = start?.policy?.decision;
+  const askedAt = Date.now();
   const answer = await orUnavailable(id, () =>
     gate.ask(id, { tool, call, inputCommitment: keys.commit(input), currentVerdict, model, content }, start),
   );
+  if (answer.status === 'unavailable') {
+    return { ...answer, reason: link.diagnosis.blameAttributes(askedAt)?.message ?? answer.reason, decisionId: id };
+  }
   if (answer.status !== 'granted') return { ...answer, decisionId: id };
   return {
     ...answer,
@@ -44,7 +52,7 @@ export async function requestGrant<Input>(
     call,
     async report(result) {
       courier.post(id, 'tool_executed', () => reports.toolExecuted({ ...result, tool, call }));
-      await courier.drain(id, REPORT_MS);
+      if (!(await courier.drain(id, REPORT_MS))) courier.warnOfDelay(id);
     },
   };
 }

@@ -2,8 +2,9 @@ import * as z from 'zod';
 import { LIMITS } from '../decision/limits.ts';
 import type { ModelCompleted, ToolExecuted, ToolRequested } from '../decision/messages.ts';
 import { byteSize, type Json, parseMessage } from '../decision/values.ts';
-import { commitmentOf } from '../loopgrid/canonical.ts';
-import { asJson, Digest } from './content.ts';
+import { commitmentOf, sha256Hex } from '../loopgrid/canonical.ts';
+import { Digest } from './content.ts';
+import { describeAsJson, describeAsText, readOr, UNREADABLE } from './describe.ts';
 import type { DecisionKeys } from './keys.ts';
 
 /** Leaves a message room for the rest of its fields. */
@@ -45,7 +46,17 @@ function hasFailed(error: unknown): boolean {
 
 /** The class, since `name` and `message` can hold anything. */
 function errorTypeOf(error: unknown): string | undefined {
-  return error instanceof Error ? /^\w{1,128}$/.exec(error.constructor.name)?.[0] : undefined;
+  return readOr(undefined, () =>
+    error instanceof Error ? /^\w{1,128}$/.exec(error.constructor.name)?.[0] : undefined,
+  );
+}
+
+function readMessage(error: unknown): unknown {
+  return readOr<unknown>(UNREADABLE, () => (error instanceof Error ? error.message : error));
+}
+
+function isDigest(value: unknown): value is Digest {
+  return readOr(false, () => value instanceof Digest);
 }
 
 /** Turns what hooks see into messages, in which content has become commitments. */
@@ -94,7 +105,7 @@ export class Reports {
       status: failed ? 'failed' : 'completed',
       outputCommitment: this.commit(output),
       errorType: errorTypeOf(error),
-      errorCommitment: failed ? this.commit(error instanceof Error ? error.message : error) : undefined,
+      errorCommitment: failed ? this.commit(readMessage(error)) : undefined,
       content: this.content({ output, error }),
     };
   }
@@ -102,8 +113,9 @@ export class Reports {
   /** The readable form, if it was asked for. Content past a limit gives way to a note, and its commitment stays. */
   content(parts: Record<string, unknown>): Json | undefined {
     if (!this.captureContent) return undefined;
-    const content = asJson(Object.fromEntries(Object.entries(parts).filter(([, part]) => !(part instanceof Digest))));
-    if (byteSize(content) > CONTENT_BYTES) return { omitted: `over the limit of ${CONTENT_BYTES / 1024} KB` };
+    const content = describeAsJson(Object.fromEntries(Object.entries(parts).filter(([, part]) => !isDigest(part))));
+    if (readOr(Infinity, () => byteSize(content)) > CONTENT_BYTES)
+      return { omitted: `over the limit of ${CONTENT_BYTES / 1024} KB` };
     try {
       // Checked as deep as a start message would hold it.
       parseMessage(z.unknown(), { action: { content } }, 'content');
@@ -115,7 +127,7 @@ export class Reports {
 
   private commit(value: unknown): string | undefined {
     if (value === undefined) return undefined;
-    return this.keys.commit(value instanceof Digest ? value : { sha256: commitmentOf(asJson(value)) });
+    return this.keys.commit(isDigest(value) ? value : { sha256: sha256Hex(describeAsText(value)) });
   }
 }
 

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import type { Decision } from '../client/decision.ts';
-import { isAsyncGenerator, type Result, type ToolContext } from '../client/execution.ts';
+import { isAsyncGenerator, type Result, type ToolContext, whenReturned } from '../client/execution.ts';
 import type { ModelTurn } from '../client/reports.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 
@@ -45,11 +45,11 @@ export function currentGrant(): ToolContext {
   return grant;
 }
 
-export function withGrant<Output>(grant: ToolContext, tool: () => Output): Promise<Awaited<Output>> {
-  return runs.run({ ...currentRun(), grant, turns: [] }, async (): Promise<Awaited<Output>> => {
-    const output = await tool();
+export function withGrant<Output>(grant: ToolContext, tool: () => Output | Promise<Output>): Output | Promise<Output> {
+  const keepInRun = (output: unknown): unknown => {
     // A generator's body would otherwise run in the context of whoever reads it.
     if (isAsyncGenerator(output)) output.next = AsyncResource.bind(output.next.bind(output));
     return output;
-  });
+  };
+  return runs.run({ ...currentRun(), grant, turns: [] }, () => whenReturned(tool(), keepInRun) as Output);
 }

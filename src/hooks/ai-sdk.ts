@@ -1,4 +1,5 @@
 // Nothing is imported from `ai`, so that one file serves versions 6 and 7.
+import { readOr } from '../client/describe.ts';
 import { isAsyncGenerator } from '../client/execution.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 import { type ObserveOptions, observer } from './observer.ts';
@@ -73,7 +74,7 @@ export function guardTool<T extends AnyTool>(
     else for await (const output of result.output) yield outputOrReply({ ...result, output });
   }
 
-  const single = (input: unknown, context: CallOptions): Promise<unknown> => finalOf(stream(input, context));
+  const single = (input: unknown, context: CallOptions): Promise<unknown> => readLastChunk(stream(input, context));
 
   async function needsApproval(input: unknown, context: CallOptions): Promise<boolean> {
     const own = local.needsApproval;
@@ -118,16 +119,19 @@ function localTool(tool: AnyTool): LocalTool {
 
 /** The SDK streams any async iterable, and the guard and the observer follow generators. */
 function start(tool: LocalTool, input: unknown, context: CallOptions): unknown {
-  const output = tool.execute(input, context) as AsyncIterable<unknown> | undefined;
-  if (!output?.[Symbol.asyncIterator]) return output;
+  const output = tool.execute(input, context) as AsyncIterable<unknown>;
+  if (!readOr(false, () => Boolean(output?.[Symbol.asyncIterator]))) return output;
   return (async function* () {
     yield* output;
   })();
 }
 
 /** A streaming tool's result is its last chunk. */
-async function finalOf(output: unknown): Promise<unknown> {
-  if (!isAsyncGenerator(output)) return output;
+function finalOf(output: unknown): unknown {
+  return isAsyncGenerator(output) ? readLastChunk(output) : output;
+}
+
+async function readLastChunk(output: AsyncGenerator): Promise<unknown> {
   let last: unknown;
   for await (const chunk of output) last = chunk;
   return last;

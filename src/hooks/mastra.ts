@@ -67,7 +67,7 @@ export function guardTool<
     description,
     outputSchema,
     outputValidation: definition.outputValidation,
-    execute: (input, context) => gather(own.execute(input, context)),
+    execute: async (input, context) => gather(own.execute(input, context)),
   });
   const run = (input: unknown, context: Partial<Context>) => inner.execute?.(input, context as never);
   const guard = new ToolGuard(decisions, options as GuardToolOptions<unknown>, parser.inputSchema);
@@ -111,7 +111,7 @@ export function observeTool<
   const own = checked(definition);
   const observe = observer(options as ObserveOptions);
   const execute = (input: unknown, context: Context): Promise<unknown> =>
-    observe({ input, context, id: context.agent?.toolCallId }, () => gather(own.execute(input, context)));
+    observe({ input, context, id: context.agent?.toolCallId }, async () => gather(own.execute(input, context)));
   return createTool({ ...own, execute }) as never;
 }
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Decision } from '../client/decision.ts';
-import { isAsyncGenerator, reportAtEnd } from '../client/execution.ts';
+import { isAsyncGenerator, reportAtEnd, whenReturned } from '../client/execution.ts';
 import type { ToolReturn } from '../client/reports.ts';
 import { toolSchema } from '../decision/messages.ts';
 import { parseMessage } from '../decision/values.ts';
@@ -38,14 +38,9 @@ export function observer<Context>(options: ObserveOptions<Context>): Observer<Co
 
     decision.toolRequested({ tool, call, input });
     try {
-      const output = run();
-      return (isThenable(output) ? Promise.resolve(output).then(returned, threw) : returned(output)) as Output;
+      return whenReturned(run(), returned, threw) as Output;
     } catch (error) {
       return threw(error);
     }
   };
-}
-
-function isThenable(value: unknown): boolean {
-  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
 }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { readOr } from '../client/describe.ts';
 import { UnavailableError } from '../client/errors.ts';
 import { isAsyncGenerator, type Result } from '../client/execution.ts';
 import { type ListFilter, listAll } from '../client/list.ts';
@@ -14,7 +15,7 @@ export interface RunnerOptions<Output> {
   signal?: AbortSignal;
   /** Told of each action that this runner ran. */
   onResult?: (result: Extract<Result<Output>, { status: 'executed' }>) => void;
-  /** Told what a tool threw, which is also in the evidence, and of faults other than an outage. */
+  /** Told what a tool threw, which is also in the evidence, and of faults other than an outage, such as a refused key. */
   onError?: (error: unknown, decisionId?: string) => void;
 }
 
@@ -26,8 +27,15 @@ export interface Runner {
 /** An edit is followed for as long as an approval stays usable by default. */
 const EDIT_LIFE_MS = toMilliseconds('3 days');
 
+/** A fault that lasts is met at every look, and told again only after this long. */
+const REMINDER_MS = 60_000;
+
 function warn(error: unknown, decisionId = 'a decision'): void {
-  process.emitWarning(`runApproved: ${decisionId} met ${(error as object)?.constructor?.name}`, 'LoopgridWarning');
+  // Any other error's message could quote content.
+  const what = readOr(undefined, () =>
+    error instanceof UnavailableError ? error.message : `${decisionId} met ${(error as object)?.constructor?.name}`,
+  );
+  process.emitWarning(`runApproved: ${what ?? `${decisionId} met an error`}`, 'LoopgridWarning');
 }
 
 /** Several runners may watch one tool: each decision still has one grant. */
@@ -42,11 +50,24 @@ export function runApproved<Input, Output>(
   const running = new Set<Promise<void>>();
   /** Listed decisions that need no further try. The list trails them, and an edited one stays on it. */
   let handled = new Set<string>();
+  let told: { message: string; at: number } | undefined;
+
+  function tellOfFault(error: unknown, decisionId?: string): void {
+    if (error instanceof UnavailableError) {
+      if (!error.lasting || (told?.message === error.message && Date.now() - told.at < REMINDER_MS)) return;
+      told = { message: error.message, at: Date.now() };
+    }
+    onError(error, decisionId);
+  }
 
   async function run(id: string): Promise<void> {
     try {
       const result = await resume(id);
-      if (result.status === 'unavailable') handled.delete(id);
+      if (result.status === 'unavailable') {
+        handled.delete(id);
+        const { lastingFault } = session.link.diagnosis;
+        if (lastingFault?.message === result.reason) tellOfFault(lastingFault, id);
+      }
       if (result.status !== 'executed') return;
       if (isAsyncGenerator(result.output)) for await (const _chunk of result.output);
       onResult?.(result);
@@ -78,7 +99,7 @@ export function runApproved<Input, Output>(
 
   const finished = (async () => {
     while (!stopped.aborted) {
-      await sweep().catch((error) => error instanceof UnavailableError || onError(error));
+      await sweep().catch(tellOfFault);
       await sleep(intervalMs, undefined, { signal: stopped }).catch(() => {});
     }
     await Promise.all(running);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { ExactInput } from '../client/content.ts';
-import { execute, isAsyncGenerator, type Result, type Tool } from '../client/execution.ts';
+import { execute, isAsyncGenerator, type Result, type Tool, whenReturned } from '../client/execution.ts';
 import type { Session } from '../client/session.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 import type { Duration } from '../decision/values.ts';
@@ -118,7 +118,7 @@ export class ToolGuard<Input, Context> {
 }
 
 function granted<Input, Output>(tool: Tool<Input, Output>): Tool<Input, Output> {
-  return (input, grant) => withGrant(grant, () => tool(input, grant)) as Promise<Output>;
+  return (input, grant) => withGrant(grant, () => tool(input, grant));
 }
 
 export function isStandardSchema<Output>(schema: unknown): schema is StandardSchemaV1<unknown, Output> {
@@ -133,10 +133,14 @@ export function standardSchema(validate: StandardSchemaV1['~standard']['validate
 export type Gathered<Output> = Output extends AsyncGenerator<infer Chunk> ? Chunk[] : Output;
 
 /** For a framework that takes one result from a tool: a generator's chunks become a list. */
-export async function gather<Output>(result: Output): Promise<Gathered<Awaited<Output>>> {
-  const output = await result;
-  if (!isAsyncGenerator(output)) return output as Gathered<Awaited<Output>>;
+export function gather<Output>(result: Output): Gathered<Awaited<Output>> | Promise<Gathered<Awaited<Output>>> {
+  return whenReturned(result, (output) => (isAsyncGenerator(output) ? listChunks(output) : output)) as Gathered<
+    Awaited<Output>
+  >;
+}
+
+async function listChunks(stream: AsyncGenerator): Promise<unknown[]> {
   const chunks: unknown[] = [];
-  for await (const chunk of output) chunks.push(chunk);
-  return chunks as Gathered<Awaited<Output>>;
+  for await (const chunk of stream) chunks.push(chunk);
+  return chunks;
 }

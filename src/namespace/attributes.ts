@@ -1,32 +1,38 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, Connection } from '@temporalio/client';
 import { ATTRIBUTES } from '../decision/names.ts';
+import { findGrpcStatus, GRPC, isThrottling } from './failures.ts';
 
 type Attribute = (typeof ATTRIBUTES)[keyof typeof ATTRIBUTES];
 
-const INVALID_ARGUMENT = 3;
 const TYPES = {
   KEYWORD: { label: 'Keyword', code: 2 },
   DATETIME: { label: 'Datetime', code: 6 },
   KEYWORD_LIST: { label: 'KeywordList', code: 7 },
 };
 
-/** Found by querying, since Temporal Cloud has no operator service to ask. */
+async function areRegistered(client: Client, attributes: Attribute[]): Promise<boolean> {
+  const clauses = attributes.map(
+    ({ name, type }) => `${name} = '${type === 'DATETIME' ? '2000-01-01T00:00:00Z' : 'none'}'`,
+  );
+  try {
+    await client.workflowService.countWorkflowExecutions({
+      namespace: client.options.namespace,
+      query: ["WorkflowId = 'none'", ...clauses].join(' AND '),
+    });
+    return true;
+  } catch (error) {
+    if (findGrpcStatus(error)?.code !== GRPC.invalidArgument) throw error;
+    return false;
+  }
+}
+
+/** Found by querying, since Temporal Cloud has no operator service to ask. Queries are rationed, so one usually does. */
 export async function missingAttributes(client: Client): Promise<Attribute[]> {
-  const probes = Object.values(ATTRIBUTES).map(async (attribute) => {
-    const value = attribute.type === 'DATETIME' ? '2000-01-01T00:00:00Z' : 'none';
-    try {
-      await client.workflowService.countWorkflowExecutions({
-        namespace: client.options.namespace,
-        query: `WorkflowId = 'none' AND ${attribute.name} = '${value}'`,
-      });
-      return [];
-    } catch (error) {
-      if ((error as { code?: number }).code !== INVALID_ARGUMENT) throw error;
-      return [attribute];
-    }
-  });
-  return (await Promise.all(probes)).flat();
+  const all = Object.values(ATTRIBUTES);
+  if (await areRegistered(client, all)) return [];
+  const registered = await Promise.all(all.map((attribute) => areRegistered(client, [attribute])));
+  return all.filter((_, index) => !registered[index]);
 }
 
 export function describeAttributes(attributes: Attribute[]): string {
@@ -45,9 +51,10 @@ export async function ensureAttributes(client: Client): Promise<void> {
       () => undefined,
       (error: unknown) => error,
     );
+  if (isThrottling(findGrpcStatus(cause))) throw cause;
   // New attributes take some seconds to reach every cache, and another worker may have added them first.
   for (let triesLeft = cause ? 10 : 120; triesLeft > 0; triesLeft--) {
-    if ((await missingAttributes(client)).length === 0) return;
+    if (await areRegistered(client, missing)) return;
     await sleep(250);
   }
   throw new Error(`Add these search attributes to namespace "${namespace}": ${describeAttributes(missing)}`, { cause });

@@ -1,5 +1,5 @@
 import { Client } from '@temporalio/client';
-import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { type ActivityOptions, createActivities } from '../activities/index.ts';
 import { notifierIn } from '../activities/notify.ts';
 import type { Activities } from '../activities/types.ts';
@@ -7,8 +7,9 @@ import { InvalidInputError } from '../decision/errors.ts';
 import { coreSettingsIn } from '../loopgrid/settings.ts';
 import { ensureAttributes } from '../namespace/attributes.ts';
 import { type TemporalOptions, temporalSettings } from '../namespace/environment.ts';
-import { explainedFailure } from '../namespace/failures.ts';
+import { describeThrottling, explainedFailure } from '../namespace/failures.ts';
 import { checkedSecret, pinSecret } from '../namespace/secret.ts';
+import { waitOutThrottling } from '../namespace/throttling.ts';
 import { builtFile } from './built-files.ts';
 import { readBundle, withoutStackTraces } from './bundle.ts';
 import { checkCore } from './check-core.ts';
@@ -34,6 +35,23 @@ export interface PreparedWorker {
   release(): Promise<void>;
 }
 
+/** Takes one step of a worker's start. Throttling is waited out, and any other failure says what to do. */
+async function takeStep<T>(options: TemporalOptions, step: () => Promise<T>): Promise<T> {
+  const {
+    connection: { address },
+    namespace,
+  } = temporalSettings(options);
+  try {
+    return await waitOutThrottling(step, (details) =>
+      Runtime.instance().logger.warn(
+        `${describeThrottling(details, { address, namespace })} The worker waits to start.`,
+      ),
+    );
+  } catch (error) {
+    throw explainedFailure(error, address, namespace);
+  }
+}
+
 /**
  * Readies the namespace, and gives what a worker of your own needs to run decisions.
  *
@@ -54,18 +72,16 @@ export async function prepareWorker(options: DecisionWorkerOptions = {}): Promis
     reviewPublicKeys: options.reviewPublicKeys ?? env.LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY?.split(','),
     notify: options.notify ?? notifierIn(env),
   });
-  const explained = (error: unknown): never => {
-    throw explainedFailure(error, settings.connection.address, namespace);
-  };
-  const connection = options.connection ?? (await NativeConnection.connect(settings.connection).catch(explained));
+  const connection =
+    options.connection ?? (await takeStep(options, () => NativeConnection.connect(settings.connection)));
   try {
     const client = new Client({ connection, namespace });
     // A worker opens nothing that is sealed, so it may run without the secret.
-    if (secret) await pinSecret(client, checkedSecret(secret));
-    await ensureAttributes(client);
+    if (secret) await takeStep(options, () => pinSecret(client, checkedSecret(secret)));
+    await takeStep(options, () => ensureAttributes(client));
   } catch (error) {
     if (!options.connection) await connection.close();
-    explained(error);
+    throw error;
   }
   void checkCore(core);
   const dataConverter = { payloadConverterPath: builtFile('workflows/payload-converter.js') };
@@ -84,13 +100,19 @@ export interface DecisionWorker {
 export async function startWorker(options: DecisionWorkerOptions = {}): Promise<DecisionWorker> {
   const bundle = await readBundle();
   const { release, dataConverter: _inTheBundle, ...prepared } = await prepareWorker(options);
-  const worker = await Worker.create({
-    ...prepared,
-    workflowBundle: { code: options.workflowStacks ? bundle : withoutStackTraces(bundle) },
-    ...WORKER_TUNING,
-    ...options.tuning,
+  const disconnect = async (): Promise<void> => (options.connection ? undefined : prepared.connection.close());
+  const worker = await takeStep(options, () =>
+    Worker.create({
+      ...prepared,
+      workflowBundle: { code: options.workflowStacks ? bundle : withoutStackTraces(bundle) },
+      ...WORKER_TUNING,
+      ...options.tuning,
+    }),
+  ).catch(async (error) => {
+    await disconnect();
+    throw error;
   });
-  const stopped = worker.run().finally(() => (options.connection ? undefined : prepared.connection.close()));
+  const stopped = worker.run().finally(disconnect);
   return {
     worker,
     stopped,
