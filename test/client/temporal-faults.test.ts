@@ -197,6 +197,8 @@ test('a missing search attribute is named by lists, runApproved and guarded call
   const onError = vi.fn();
   refund.runApproved({ onError });
   await eventually(() => expect(onError.mock.calls[0][0].message).toEqual(named));
-  // Temporal's other services notice the removal some seconds later.
-  await eventually(async () => expect(await pay(refund)).toMatchObject({ status: 'unavailable', reason: named }));
+  // The first task of a decision sets no attribute, so it takes a held call to meet the fault.
+  const ask = () => refund({ amount: 250 }, { scope: 'one' });
+  await eventually(async () => expect(await ask()).toMatchObject({ status: 'unavailable', reason: named }));
+  expect(refund.tool).not.toHaveBeenCalled();
 });
