@@ -59,6 +59,9 @@ services:
     <<: *temporal-job
     command: [/deploy/temporal-schema.sh]
     environment:
+      SQL_HOST: temporal-db
+      SQL_PORT: 5432
+      SQL_USER: temporal
       SQL_PASSWORD: *temporal-db-password
     depends_on:
       temporal-db: { condition: service_healthy }

@@ -12,10 +12,10 @@ export default defineConfig({
           ...timeouts,
           name: 'main',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/{interop,browser,recorded,packaging}/**'],
+          exclude: ['test/{interop,browser,recorded,packaging,production}/**'],
         },
       },
-      ...['interop', 'browser', 'recorded', 'packaging'].map((name) => ({
+      ...['interop', 'browser', 'recorded', 'packaging', 'production'].map((name) => ({
         test: { ...timeouts, name, include: [`test/${name}/**/*.test.ts`] },
       })),
     ],

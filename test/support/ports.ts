@@ -1,12 +1,13 @@
 import { randomInt } from 'node:crypto';
-import getPort from 'get-port';
+import { PortClaims } from '../../src/cli/stack/ports.ts';
 
-function* drawPorts() {
-  for (;;) yield randomInt(10_000, 32_768);
-}
+const claims = new PortClaims();
 
 /**
- * A free port for a server that is killed and started again. The system hands out ports from 32768 up, so nothing gets
- * this one by chance while the server is down. Temporal on PostgreSQL also stores its ports as 16-bit signed numbers.
+ * A port for a server that is killed and started again. The system hands out ports from 32768 up, and other tests see
+ * the claim, so nothing takes this one while the server is down. Temporal on PostgreSQL also needs ports below 32768.
  */
-export const pickLastingPort = () => getPort({ port: drawPorts(), host: '127.0.0.1' });
+export async function pickLastingPort() {
+  const wanted = randomInt(10_000, 32_768);
+  return (await claims.claim(wanted)) === wanted ? wanted : pickLastingPort();
+}
