@@ -73,13 +73,16 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
   }
 
   const faults = [];
-  const figures = { events: 0, grants: 0, effects: 0, uncertain: 0, uncertainWithEffect: 0 };
+  const figures = { events: 0, executedOverHttp: 0, grants: 0, effects: 0, uncertain: 0, uncertainWithEffect: 0 };
   const giveUpAt = Date.now() + SETTLE_MS;
   await pLimit(8).map(jobs, async (job) => {
     for (const { error } of job.answers) if (error) faults.push(`job ${job.order} (${job.path}) threw ${error}`);
     const id = job.answers.find(({ decisionId }) => decisionId)?.decisionId;
     if (!id) return;
-    const status = await settled(decisions.get(id), giveUpAt);
+    const status = await settled(decisions.get(id), giveUpAt).catch((error) => {
+      faults.push(`${id} (${job.path}) gives no status: ${error.message}`);
+    });
+    if (!status) return;
     const words = status.coreDecisionId ? (await ledger.getDecision(status.coreDecisionId)).events.map(wordFor) : [];
     const facts = factsByOrder[job.order];
     for (const fault of faultsOf(job, facts, status, words)) {
@@ -89,6 +92,7 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
     figures.events += words.length;
     figures.grants += words.filter((word) => word === 'grant').length;
     figures.effects += effects;
+    figures.executedOverHttp += job.answers.filter(({ way, status }) => way === 'http' && status === 'executed').length;
     if (status.state === 'uncertain') {
       figures.uncertain++;
       figures.uncertainWithEffect += effects;

@@ -1,82 +1,55 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import getPort from 'get-port';
-import { startTemporalServer } from '../../src/cli/stack/temporal-server.ts';
-import { cleanEnv, ROOT, startCli } from '../support/processes.ts';
-import { startProxy } from '../support/proxy.ts';
+import { cleanEnv, ROOT } from '../support/processes.ts';
+import { Supervised } from '../support/supervised.ts';
+import { startTcpProxy } from '../support/tcp-proxy.ts';
 
-/** One process that is started again after each kill, as a supervisor would. */
-class Member {
-  /** Undefined while it is down. */
-  running;
+/** Agents take these in turn. */
+const AGENT_KINDS = [
+  { way: 'library', clockLeadMs: 20_000 },
+  { way: 'http', clockLeadMs: 0 },
+  { way: 'library', clockLeadMs: -20_000 },
+  { way: 'library', clockLeadMs: 0 },
+];
 
-  /** `launch` gives `{ pid, exited }` once the process is ready. */
-  constructor(
-    readonly launch,
-    readonly onCrash,
-  ) {}
-
-  async start() {
-    // A worker refuses to start while Temporal is down.
-    for (let triesLeft = 100; !this.running; triesLeft--) {
-      this.running = await this.launch().catch((error) => (triesLeft ? sleep(300) : Promise.reject(error)));
-    }
-    const started = this.running;
-    void started.exited.then(() => this.running === started && this.onCrash());
-  }
-
-  async kill() {
-    const { running } = this;
-    this.running = undefined;
-    if (!running) return;
-    process.kill(running.pid, 'SIGKILL');
-    await running.exited;
-  }
+async function launchAgent(kind, env) {
+  const child = fork(`${ROOT}test/faults/agent/index.mjs`, [JSON.stringify(kind)], {
+    env: cleanEnv(env),
+    execArgv: [],
+  });
+  const exited = once(child, 'exit');
+  await Promise.race([once(child, 'message'), exited.then(() => Promise.reject(new Error('An agent did not start')))]);
+  return { pid: child.pid, exited, child };
 }
 
-/** Temporal, the ledger behind a proxy, two workers and some agents, each a process of its own. */
-export async function startCluster({ folder, agents, onCrash }) {
-  const [temporalPort, ledgerPort] = [await getPort(), await getPort()];
-  const core = { baseUrl: `http://127.0.0.1:${ledgerPort}`, apiKey: 'the-ledger-key', workspaceId: 'default' };
-  const proxy = await startProxy(core.baseUrl);
-  const factsFile = join(folder, 'facts.jsonl');
-  const env = {
-    TEMPORAL_ADDRESS: `127.0.0.1:${temporalPort}`,
-    LOOPGRID_BASE_URL: proxy.url,
-    LOOPGRID_API_KEY: core.apiKey,
-    LOOPGRID_TEMPORAL_SECRET: 'the-secret-of-the-fault-test-namespace',
-  };
+/** A stack and some agents. The agents, the workers and the server each reach Temporal by a link of their own. */
+export async function startCluster(startStack, { folder, agents, onCrash }) {
+  const opening = {};
+  async function reroute(name, { TEMPORAL_ADDRESS }) {
+    opening[name] ??= startTcpProxy(TEMPORAL_ADDRESS);
+    return { TEMPORAL_ADDRESS: (await opening[name]).address };
+  }
+  const stack = await startStack({ folder, reroute });
 
-  async function command(...args) {
-    const { child, exited } = await startCli(args, { env });
-    child.stderr.on('data', (chunk) => appendFileSync(join(folder, `${args[0]}.log`), chunk));
-    return { pid: child.pid, exited };
+  const factsFile = join(folder, 'facts.jsonl');
+  const settings = {
+    library: { LOOPGRID_TEMPORAL_SECRET: stack.env.LOOPGRID_TEMPORAL_SECRET, ...(await reroute('agent', stack.env)) },
+    http: { SERVER_URL: stack.url, AGENT_TOKEN: stack.tokens.agent, REVIEWER_TOKEN: stack.tokens.reviewer },
+  };
+  const starting = Array.from({ length: agents }, (_, position) => {
+    const kind = AGENT_KINDS[position % AGENT_KINDS.length];
+    return new Supervised(() => launchAgent(kind, { ...settings[kind.way], FACTS_FILE: factsFile })).start();
+  });
+  const processes = { ...stack.processes, agent: await Promise.all(starting) };
+  for (const [kind, group] of Object.entries(processes))
+    for (const member of group) member.onCrash = () => onCrash(kind);
+
+  const links = { agent: await opening.agent, worker: await opening.worker, server: await opening.server };
+  async function stop() {
+    await Promise.all(processes.agent.map((agent) => agent.kill()));
+    await stack.stop();
+    for (const link of Object.values(links)) link.close();
   }
-  async function agent() {
-    const child = fork(`${ROOT}test/faults/agent.mjs`, [factsFile], { env: cleanEnv(env), execArgv: [] });
-    const exited = once(child, 'exit');
-    await Promise.race([
-      once(child, 'message'),
-      exited.then(() => Promise.reject(new Error('An agent did not start'))),
-    ]);
-    return { pid: child.pid, exited, child };
-  }
-  const some = (count, kind, launch) => [
-    kind,
-    Array.from({ length: count }, () => new Member(launch, () => onCrash(kind))),
-  ];
-  const members = Object.fromEntries([
-    some(1, 'temporal', () => startTemporalServer({ dataDir: folder, port: temporalPort })),
-    some(1, 'ledger', () => command('ledger', '--data', join(folder, 'ledger'), '--port', `${ledgerPort}`)),
-    some(2, 'worker', () => command('worker')),
-    some(agents, 'agent', agent),
-  ]);
-  const all = Object.values(members).flat();
-  const killAll = () => Promise.all(all.map((member) => member.kill()));
-  process.on('exit', killAll);
-  for (const group of Object.values(members)) await Promise.all(group.map((member) => member.start()));
-  return { members, proxy, core, env, factsFile, stop: () => killAll().then(proxy.close) };
+  return { ...stack, processes, links, factsFile, stop };
 }

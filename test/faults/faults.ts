@@ -14,16 +14,17 @@ const PROXY_FAULTS = {
 };
 const FAULT_RATE = 0.04;
 
-/** Spoils some of the proxy's writes, taking the kinds of fault in turn, and counts them in `counts`. */
-export function spoiling(seed, counts) {
+/** Spoils some of the writes that `intercept` handles, taking the kinds of fault in turn, and counts them in `counts`. */
+export function spoiling(seed, counts, intercept = (_request, forward) => forward()) {
   const random = randomStream(seed, 'proxy');
   const faults = Object.entries(PROXY_FAULTS);
   let turn = 0;
-  return async ({ isWrite }, forward) => {
-    if (!isWrite || random() >= FAULT_RATE) return forward();
+  return async (request, forward) => {
+    const handle = async () => intercept(request, forward);
+    if (!request.isWrite || random() >= FAULT_RATE) return handle();
     const [name, fault] = faults[turn++ % faults.length];
     counts[name] = (counts[name] ?? 0) + 1;
-    return fault(forward);
+    return fault(handle);
   };
 }
 
@@ -39,10 +40,10 @@ export function posingAsSqlite(intercept, onOverlap) {
 }
 
 /** Carries out each planned kill once enough jobs are done, and resolves when all the victims are back. */
-export async function killAsPlanned(members, plan, jobsDone, counts) {
+export async function killAsPlanned(processes, plan, jobsDone, counts) {
   const restarts = [];
   for (const { kind, afterJobs, which, downMs } of plan) {
-    const victim = members[kind][Math.floor(which * members[kind].length)];
+    const victim = processes[kind][Math.floor(which * processes[kind].length)];
     while (jobsDone() < afterJobs || !victim.running) await sleep(20);
     await victim.kill();
     counts[kind] = (counts[kind] ?? 0) + 1;

@@ -20,7 +20,7 @@ function deck(shares, count, random) {
 }
 
 const PATHS = { allowed: 10, throws: 1, disputed: 1, approved: 4, rejected: 2, blocked: 2 };
-const VICTIMS = { agent: 10, worker: 5, ledger: 3, temporal: 2 };
+const VICTIMS = { agent: 10, worker: 5, ledger: 3, server: 3, temporal: 2, database: 1 };
 
 export function planJobs(seed, count) {
   const random = randomStream(seed, 'jobs');
@@ -33,13 +33,27 @@ export function planJobs(seed, count) {
   }));
 }
 
-/** Kills are tied to progress, not to the clock, so that a slow machine sees as many as a fast one. */
-export function planKills(seed, count, jobs) {
-  const random = randomStream(seed, 'kills');
-  return deck(VICTIMS, count, random).map((kind, position) => ({
+/** Faults are tied to progress, not to the clock, so that a slow machine sees as many as a fast one. */
+function spreadOverJobs(kinds, jobs, random) {
+  return kinds.map((kind, position) => ({
     kind,
-    afterJobs: Math.floor(((position + 0.5) / count) * jobs * 0.9),
+    afterJobs: Math.floor(((position + 0.5) / kinds.length) * jobs * 0.9),
     which: random(),
-    downMs: Math.floor(random() * 1000),
   }));
+}
+
+/** `kinds` are the kinds of process that the stack has. */
+export function planKills(seed, count, jobs, kinds) {
+  const random = randomStream(seed, 'kills');
+  const shares = Object.fromEntries(Object.entries(VICTIMS).filter(([kind]) => kinds.includes(kind)));
+  const kills = spreadOverJobs(deck(shares, count, random), jobs, random);
+  return kills.map((kill) => ({ ...kill, downMs: Math.floor(random() * 1000) }));
+}
+
+/** Most are short, and the longest outlast every caller's timeout and Temporal's own for a workflow task. */
+export function planDisturbances(seed, count, jobs, kinds) {
+  const random = randomStream(seed, 'disturbances');
+  const shares = Object.fromEntries(kinds.map((kind) => [kind, 1]));
+  const disturbances = spreadOverJobs(deck(shares, count, random), jobs, random);
+  return disturbances.map((planned) => ({ ...planned, lastsMs: 1000 + Math.floor(random() ** 3 * 12_000) }));
 }
