@@ -34,7 +34,8 @@ export class Link {
   readonly diagnosis: Diagnosis;
   private readonly pin: () => Promise<void>;
   private pinned?: Promise<void>;
-  private readonly closing = new AbortController();
+  /** One for each check, since the SDK never takes its listeners off a signal. */
+  private pinning?: AbortController;
 
   constructor(private readonly options: ConnectOptions) {
     const { env, connection, namespace, taskQueue, ...settings } = temporalSettings(options);
@@ -93,15 +94,18 @@ export class Link {
   }
 
   async close(): Promise<void> {
-    this.closing.abort();
+    this.pinning?.abort();
     if (!this.options.client) await this.client.connection.close();
   }
 
   /** Calls share one check, which has a deadline of its own, so that no call fails because another ran out of time. */
   private checkSecret(): Promise<void> {
     const share = (): Promise<void> => {
-      this.pinned ??= this.client
-        .withDeadline(Date.now() + this.timeoutMs, () => this.client.withAbortSignal(this.closing.signal, this.pin))
+      if (this.pinned) return this.pinned;
+      this.pinning = new AbortController();
+      const { signal } = this.pinning;
+      this.pinned = this.client
+        .withDeadline(Date.now() + this.timeoutMs, () => this.client.withAbortSignal(signal, this.pin))
         .catch((error) => {
           this.pinned = undefined;
           throw error;
