@@ -9,23 +9,16 @@ const USUAL_BATCH_MS = 30;
 const TIMED_BATCHES = 21;
 /** At any likely speed, this many decisions already call for the widest spread. */
 const MOST_COUNTED = 5000;
+/** How many returning batches it takes to tell this worker's share of them. */
+const SHARE_SAMPLES = 40;
+const LEAST_SHARE = 1 / 16;
 
-/** Counts decisions, each for a while. */
-class Tally {
-  private readonly decisions = new LRUCache<string, true>({ max: MOST_COUNTED, ttl: WIDEST_SPREAD_MS });
-
-  add(decisionId: string, forMs: number): void {
-    this.decisions.set(decisionId, true, { ttl: Math.ceil(forMs) });
-  }
-
-  remove(decisionId: string): void {
-    this.decisions.delete(decisionId);
-  }
-
-  count(): number {
-    this.decisions.purgeStale();
-    return this.decisions.size;
-  }
+export interface Attempt {
+  decisionId: string;
+  /** Temporal's count, from 1. */
+  number: number;
+  /** Since the first attempt. */
+  waitedMs: number;
 }
 
 /**
@@ -37,40 +30,55 @@ export class Backlog {
   /** How many batches this worker is writing. */
   admitted = 0;
   private readonly batchTimes: number[] = Array(TIMED_BATCHES).fill(USUAL_BATCH_MS);
-  private readonly awaitingRoom = new Tally();
-  private readonly awaitingCore = new Tally();
+  /** The decisions that this worker has sent away, each until it is due back. */
+  private readonly away = new LRUCache<string, true>({ max: MOST_COUNTED, ttl: WIDEST_SPREAD_MS, ttlResolution: 0 });
+  private readonly lastAttempts = new LRUCache<string, number>({ max: MOST_COUNTED });
+  /** The part of the whole backlog that passes through this worker. */
+  private share = 1;
 
   /** Counts a batch while it is written, and learns this worker's share of Core's speed from it. */
-  async admit(decisionId: string, write: () => Promise<void>): Promise<void> {
+  async admit(write: () => Promise<void>): Promise<void> {
     const startedAt = performance.now();
     this.admitted++;
     try {
       await write();
       this.batchTimes.push((performance.now() - startedAt) / this.admitted);
       this.batchTimes.shift();
-      this.awaitingCore.remove(decisionId);
     } finally {
       this.admitted--;
     }
   }
 
   /** The delay for a batch that found the worker busy with others. */
-  deferForRoom(decisionId: string): number {
+  deferForRoom(attempt: Attempt): number {
     // The median, since the batches that sat through a pause say nothing of Core's speed.
     const batchMs = this.batchTimes.toSorted((a, b) => a - b)[TIMED_BATCHES >> 1] as number;
     // Over less than the whole time, so that Core does not run dry before the last ones are back.
-    const delayMs = pickDelay(0.75 * batchMs * this.awaitingRoom.count());
-    this.awaitingRoom.add(decisionId, delayMs);
-    return delayMs;
+    return this.sendAway(attempt, pickDelay(0.75 * batchMs * this.countAway()));
   }
 
-  /** The delay for a batch that Core cannot take, and that has waited for `waitedMs`. */
-  deferForOutage(decisionId: string, { retryAfterMs = 0 }: OutageError, waitedMs: number): number {
-    // Counted for longer than it is away, so that many workers, who pass the same batches around, each see most of them.
-    this.awaitingCore.add(decisionId, retryAfterMs + WIDEST_SPREAD_MS);
-    const drainMs = USUAL_BATCH_MS * this.awaitingCore.count();
+  /** The delay for a batch that Core cannot take. */
+  deferForOutage(attempt: Attempt, { retryAfterMs = 0 }: OutageError): number {
+    const drainMs = (USUAL_BATCH_MS * this.countAway()) / Math.max(this.share, LEAST_SHARE);
     // Retries thin out as an outage of unknown length goes on, and add a twentieth to it at most.
-    return retryAfterMs > 0 ? pickDelay(drainMs, retryAfterMs) : pickDelay(Math.max(drainMs, waitedMs / 20));
+    const spreadMs = retryAfterMs > 0 ? drainMs : Math.max(drainMs, attempt.waitedMs / 20);
+    return this.sendAway(attempt, pickDelay(spreadMs, retryAfterMs));
+  }
+
+  private countAway(): number {
+    this.away.purgeStale();
+    return this.away.size;
+  }
+
+  private sendAway({ decisionId, number }: Attempt, delayMs: number): number {
+    // Temporal gives a retry to any worker, so one of eight has itself seen the attempt before in one case of eight.
+    if (number > 1) {
+      const wasHere = this.lastAttempts.get(decisionId) === number - 1;
+      this.share += (Number(wasHere) - this.share) / SHARE_SAMPLES;
+    }
+    this.lastAttempts.set(decisionId, number);
+    this.away.set(decisionId, true, { ttl: delayMs });
+    return delayMs;
   }
 }
 

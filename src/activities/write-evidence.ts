@@ -18,17 +18,21 @@ export async function writeEvidence(link: CoreLink, backlog: Backlog, batch: Evi
   const { info, log } = Context.current();
   const writer = new EvidenceWriter(link, batch, info.namespace);
   const { result } = writer;
+  const attempt = {
+    decisionId: batch.decisionId,
+    number: info.attempt,
+    waitedMs: Date.now() - info.scheduledTimestampMs,
+  };
   try {
     if (backlog.admitted >= link.batchesWanted) {
-      throw link.outage ?? retryAfter(backlog.deferForRoom(batch.decisionId), 'Other evidence goes first', 'Queued');
+      throw link.outage ?? retryAfter(backlog.deferForRoom(attempt), 'Other evidence goes first', 'Queued');
     }
-    await backlog.admit(batch.decisionId, () => writeEvents(writer, batch));
+    await backlog.admit(() => writeEvents(writer, batch));
   } catch (error) {
     if (error instanceof NotTheWriterError) throw retryAfter(200, 'Another worker is the writer', 'NotTheWriter');
     if (!(error instanceof OutageError)) throw error;
     if (result.deliveries.length === 0 && batch.knownOutages.includes(error.kind)) {
-      const waitedMs = Date.now() - info.scheduledTimestampMs;
-      throw retryAfter(backlog.deferForOutage(batch.decisionId, error, waitedMs), error.message, error.kind);
+      throw retryAfter(backlog.deferForOutage(attempt, error), error.message, error.kind);
     }
     log.warn('Evidence is waiting for LoopGrid Core', { reason: error.message });
     result.outage = { kind: error.kind, reason: error.message };

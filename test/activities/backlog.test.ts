@@ -77,15 +77,34 @@ test("a slow Core gets one write at a time, and its backlog leaves a user's acti
   for (const decision of backlog) await decision.flush({ timeout: '90s' });
 }, 300_000);
 
-test('batches come back within seconds from a small backlog, and spread over a minute from a large one', () => {
+/** Passes waiting batches among workers at random for three simulated minutes, and gives the last minute's delays. */
+function simulateOutage(decisionCount, workerCount) {
+  let now = 1;
+  // Not a spy, which would record millions of calls.
+  const realClock = performance.now;
+  performance.now = () => now;
   const outage = new OutageError('unreachable', 'Core is away');
-  const deferAll = (count) => {
-    const backlog = new Backlog();
-    return Array.from({ length: count }, (_, id) => backlog.deferForOutage(`${id}`, outage, 60_000));
-  };
-  expect(Math.max(...deferAll(20))).toBeLessThanOrEqual(4000);
-  const delays = deferAll(3000).slice(2000);
-  expect(Math.min(...delays)).toBeLessThan(5000);
-  expect(Math.max(...delays)).toBeGreaterThan(50_000);
-  expect(Math.max(...delays)).toBeLessThanOrEqual(61_000);
-});
+  const workers = Array.from({ length: workerCount }, () => new Backlog());
+  const batches = Array.from({ length: decisionCount }, (_, id) => ({ decisionId: `${id}`, number: 0, dueAt: 0 }));
+  const delays = [];
+  for (; now < 180_000; now += 100) {
+    for (const batch of batches.filter(({ dueAt }) => dueAt <= now)) {
+      const worker = workers[Math.floor(Math.random() * workerCount)];
+      const delay = worker.deferForOutage({ ...batch, number: ++batch.number, waitedMs: now }, outage);
+      batch.dueAt = now + delay;
+      if (now > 120_000) delays.push(delay);
+    }
+  }
+  performance.now = realClock;
+  return delays;
+}
+
+test.each([1, 8])(
+  'in an outage, the retries of %i workers keep a steady rate, and a small backlog stays near',
+  (workers) => {
+    const perSecond = simulateOutage(400, workers).length / 60;
+    expect(perSecond).toBeGreaterThan(40);
+    expect(perSecond).toBeLessThan(90);
+    expect(Math.max(...simulateOutage(10, workers))).toBeLessThanOrEqual(10_000);
+  },
+);
