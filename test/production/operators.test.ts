@@ -1,4 +1,5 @@
 import { Connection } from '@temporalio/client';
+import pLimit from 'p-limit';
 import { expect, onTestFinished, test } from 'vitest';
 import { run } from '../support/processes.ts';
 import { guardedRefund } from '../support/refunds.ts';
@@ -37,6 +38,23 @@ test('Temporal runs on PostgreSQL, and throttles lists as it does by default', a
   const failures = (await Promise.allSettled(counts)).map(({ reason }) => reason?.details);
   expect(failures).toContainEqual(expect.stringContaining('rate limit'));
 });
+
+test('a backlog behind a paused Core drains, and never locks Core up', async () => {
+  const refund = guardedRefund(stack.decisions);
+  stack.core.pause();
+  onTestFinished(() => stack.core.resume());
+  const ids = await pLimit(4).map(Array.from({ length: 80 }, unique), async (scope) => {
+    const result = await refund({ amount: 25 }, { scope });
+    expect(result.status, result.reason).toBe('executed');
+    return result.decisionId;
+  });
+  stack.core.resume();
+  expect(stack.core.lockUps).toBe(0);
+
+  for (const id of ids)
+    expect((await stack.decisions.get(id).flush({ timeout: '120s' })).evidence).toMatchObject({ written: 4 });
+  expect(stack.core.lockUps).toBe(0);
+}, 400_000);
 
 test('a second `up`, after every process was killed, keeps what was granted and what is held', async () => {
   const refund = guardedRefund(stack.decisions);

@@ -23,7 +23,8 @@ export function useProductionStack(options) {
   // The first start builds Temporal's server.
   beforeAll(async () => {
     Object.assign(stack, await startProductionStack(options));
-    stack.decisions = await connect({ env: stack.env });
+    // The default of 10 s can pass on a busy machine, where Temporal and PostgreSQL share the cores with the tests.
+    stack.decisions = await connect({ env: stack.env, timeout: '45s' });
   }, 30 * 60_000);
   afterAll(async () => {
     await stack.decisions?.close();
