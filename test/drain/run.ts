@@ -60,14 +60,17 @@ await withScratch(async (dataDir, kept) => {
 
   const { client } = decisions.session.link;
   let longestHistory = 0;
-  for await (const { historyLength } of client.workflow.list())
+  // The first decisions have waited longest.
+  for (const { id } of backlog.slice(0, 20)) {
+    const { historyLength } = await client.workflow.getHandle(`decision/${id}`).describe();
     longestHistory = Math.max(longestHistory, historyLength);
+  }
 
   console.log(`${backlog.length} decisions (${events} events) drained in ${seconds.toFixed(1)} s`);
   console.log(
     `${percent.toFixed(1)}% of what Core can take at ${options.writeMs} ms a write (target: ${TARGET_PERCENT}%)`,
   );
   console.log(`Workers: ${options.workers}. Most writes at once: ${core.peak}. Lock-ups: ${core.lockUps}`);
-  console.log(`Longest history: ${longestHistory} events`);
+  console.log(`Longest history of the first 20: ${longestHistory} events`);
   if (percent < TARGET_PERCENT || core.lockUps > 0) process.exitCode = 1;
 });
