@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { WithStartWorkflowOperation } from '@temporalio/client';
-import { commitmentOf } from '../dist/loopgrid/canonical.js';
+import { digestJson } from '../dist/loopgrid/canonical.js';
 
 export const about = {
   type: 'customer_refund',
@@ -43,15 +43,15 @@ async function baselineDecision(ask, { between, isLocal } = {}) {
   const start = performance.now();
   const turn = {
     model: modelTurn.model,
-    request: commitmentOf(modelTurn.request),
-    response: commitmentOf(modelTurn.response),
+    request: digestJson(modelTurn.request),
+    response: digestJson(modelTurn.response),
   };
   const args = [{ about, modelTurn: turn, verdict: { policy_id: allow.id, decision: allow.decision }, isLocal }];
-  const request = { tool: 'refund.create', input: commitmentOf({ amount: 25 }) };
+  const request = { tool: 'refund.create', input: digestJson({ amount: 25 }) };
   const handle = await ask({ taskQueue: 'baseline', workflowId: randomUUID(), args }, { args: [request] });
   const gate = performance.now() - start;
   await between?.();
-  await handle.signal('tool_executed', { tool: 'refund.create', output: commitmentOf({ refunded: true }) });
+  await handle.signal('tool_executed', { tool: 'refund.create', output: digestJson({ refunded: true }) });
   await between?.();
   await handle.signal('outcome_observed', { status: 'succeeded' });
   await handle.result();

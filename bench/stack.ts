@@ -23,7 +23,7 @@ export const withStack = ({ baseline, proxied }, work) =>
     const plainWorker =
       baseline && kept(await startNode(['--import', 'tsx', `${ROOT}bench/baseline/worker.ts`], { env }));
     const decisions = kept(await connect({ env }));
-    const { client } = decisions.session.link;
+    const { client } = decisions.session.temporal;
     const pids = {
       'Temporal server': [temporal.pid],
       worker: [worker, plainWorker].filter(Boolean).map(({ child }) => child.pid),

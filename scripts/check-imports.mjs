@@ -7,18 +7,22 @@ const source = resolve(process.argv[2] ?? 'src');
 const MAY_IMPORT = {
   decision: [],
   loopgrid: [],
-  namespace: ['decision'],
+  content: ['decision', 'loopgrid'],
+  rules: ['decision'],
+  guard: ['content', 'decision'],
+  remote: ['guard', 'content', 'rules', 'decision'],
+  hooks: ['guard', 'content', 'rules', 'decision', 'client/decision.ts'],
+  database: ['content', 'rules', 'decision', 'loopgrid', 'activities/types.ts'],
+  namespace: ['database', 'content', 'decision'],
+  client: ['guard', 'remote', 'database', 'namespace', 'content', 'rules', 'decision', 'loopgrid'],
   workflows: ['decision', 'activities/types.ts'],
-  activities: ['decision', 'loopgrid'],
-  worker: ['workflows', 'activities', 'namespace', 'decision', 'loopgrid'],
-  client: ['namespace', 'decision', 'loopgrid'],
-  hooks: ['client', 'policy', 'decision'],
-  policy: ['decision'],
+  activities: ['database', 'content', 'decision', 'loopgrid'],
+  worker: ['workflows', 'activities', 'client', 'database', 'namespace', 'content', 'decision', 'loopgrid'],
   verify: ['loopgrid'],
   ledger: ['loopgrid'],
-  // The server gates HTTP agents with the same guard as the library.
-  server: ['client', 'hooks', 'policy', 'decision'],
-  'index.ts': ['client', 'hooks', 'policy', 'namespace', 'decision'],
+  // The server gates HTTP agents by the same path as the library.
+  server: ['client', 'guard', 'database', 'namespace', 'content', 'rules', 'decision'],
+  'index.ts': ['client', 'guard', 'content', 'rules', 'namespace', 'decision'],
 };
 
 const WORKER_SIDE = /^@temporalio\/(worker|workflow|activity)/;
@@ -28,10 +32,14 @@ const FORBIDDEN_PACKAGES = {
   loopgrid: /^@temporalio\//,
   verify: /^@temporalio\//,
   ledger: /^@temporalio\//,
-  policy: /^@temporalio\//,
+  content: /^@temporalio\//,
+  rules: /^@temporalio\//,
+  guard: /^@temporalio\//,
+  remote: /^@temporalio\//,
+  hooks: /^@temporalio\//,
+  database: /^@temporalio\//,
   namespace: WORKER_SIDE,
   client: WORKER_SIDE,
-  hooks: WORKER_SIDE,
   server: WORKER_SIDE,
   'index.ts': WORKER_SIDE,
 };

@@ -1,24 +1,30 @@
 import { DecisionClient } from './client/client.ts';
-import { UnavailableError } from './client/errors.ts';
-import type { Tool } from './client/execution.ts';
-import type { ConnectOptions } from './client/link.ts';
 import { openSession } from './client/session.ts';
-import { Guard } from './hooks/guard.ts';
-import type { GuardOptions } from './hooks/guard-options.ts';
-import { type Guarded, guarded } from './hooks/guarded.ts';
+import type { ConnectOptions } from './client/temporal.ts';
+import { UnavailableError } from './decision/errors.ts';
+import type { Tool } from './guard/execution.ts';
+import { Guard } from './guard/guard.ts';
+import { type Guarded, guarded } from './guard/guarded.ts';
+import type { GuardOptions } from './guard/options.ts';
 
 export type { AuditOptions, AuditReport } from './client/audit.ts';
 export type { ProposedAction, StartOptions } from './client/client.ts';
 export type { Finding } from './client/compare.ts';
-export { Digest } from './client/content.ts';
 export type { Decision, ExportOptions, FlushOptions, ReviewOptions } from './client/decision.ts';
-export { EvidenceError, RefusedError, UnavailableError, UnknownDecisionError } from './client/errors.ts';
-export type { Grant, Result, Tool, ToolContext, WaitOptions, Withheld } from './client/execution.ts';
-export type { DecisionRow, ListFilter } from './client/list.ts';
-export type { ModelTurn, ToolRequest, ToolReturn } from './client/reports.ts';
-export { InvalidInputError, LimitError } from './decision/errors.ts';
+export { Digest } from './content/exact-input.ts';
+export type { ModelTurn, ToolRequest, ToolReturn } from './content/reports.ts';
+export {
+  DatabaseMismatchError,
+  EvidenceError,
+  InvalidInputError,
+  LimitError,
+  RefusedError,
+  UnavailableError,
+  UnknownDecisionError,
+} from './decision/errors.ts';
 export type { TimelineEntry } from './decision/evidence.ts';
 export { LIMITS } from './decision/limits.ts';
+export type { DecisionRow, ListFilter, ListOptions } from './decision/lists.ts';
 export type { About } from './decision/messages.ts';
 export type { DecisionStatus, Incident, Review, State } from './decision/record.ts';
 export type { Duration } from './decision/values.ts';
@@ -29,8 +35,9 @@ export {
   type ReviewRule,
   type Verdict,
 } from './decision/verdict.ts';
-export type { CallOptions, ResumeOptions } from './hooks/guard-options.ts';
-export type { Runner, RunnerOptions } from './hooks/run-approved.ts';
+export type { Grant, Result, Tool, ToolContext, WaitOptions, Withheld } from './guard/execution.ts';
+export type { CallOptions, ResumeOptions } from './guard/options.ts';
+export type { Runner, RunnerOptions } from './guard/run-approved.ts';
 export { SecretMismatchError } from './namespace/secret.ts';
 export type { ConnectOptions, Guarded, GuardOptions };
 
@@ -46,7 +53,7 @@ export class Decisions extends DecisionClient {
    * const result = await guardedRefund({ order: 1043, amount: 250 }, { scope: 'ticket-77' });
    */
   guard<Input, Output>(options: GuardOptions<Input>, tool: Tool<Input, Output>): Guarded<Input, Output> {
-    return guarded(new Guard(this.session, options), tool);
+    return guarded(new Guard(this.gate, options), tool);
   }
 }
 
@@ -58,13 +65,13 @@ export class Decisions extends DecisionClient {
 export async function connect(options: ConnectOptions = {}): Promise<Decisions> {
   const session = openSession(options);
   try {
-    await session.link.call(async () => {}, Date.now() + FIRST_CONTACT_MS);
+    await session.temporal.call(async () => {}, Date.now() + FIRST_CONTACT_MS);
   } catch (error) {
     if (!(error instanceof UnavailableError) || error.lasting === 'namespace') {
-      await session.link.close();
+      await session.temporal.close();
       throw error;
     }
   }
   return new Decisions(session);
 }
-export { strictest } from './policy/strictest.ts';
+export { strictest } from './rules/strictest.ts';

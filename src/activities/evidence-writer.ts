@@ -1,3 +1,4 @@
+import type { StoredEvent } from '../database/events.ts';
 import { actorIdOf, bareVerdictOf, payloadOf } from '../decision/core-form.ts';
 import {
   type Delivery,
@@ -6,7 +7,7 @@ import {
   factsOf,
   incidentEvent,
 } from '../decision/evidence.ts';
-import { commitmentOf } from '../loopgrid/canonical.ts';
+import { digestJson } from '../loopgrid/canonical.ts';
 import {
   type AppendEventRequest,
   type CreateDecisionRequest,
@@ -22,6 +23,9 @@ import type { BatchResult, EvidenceBatch } from './types.ts';
 const KEY_CONFLICT = 'idempotency_conflict';
 const CREATION = { index: 0 };
 
+/** Core's receipt for an event, or for the incident that stands in its place, with the reason why. */
+type Written = { receipt?: Receipt; refusal?: string };
+
 function summarize({ event_id, seq, occurred_at, payload_commitment, proof }: Receipt): EvidenceReceipt {
   return {
     eventId: event_id,
@@ -34,7 +38,7 @@ function summarize({ event_id, seq, occurred_at, payload_commitment, proof }: Re
 }
 
 function isReceiptFor(receipt: Receipt, type: string, payload: object): boolean {
-  return receipt.event_type === type && receipt.payload_commitment === commitmentOf(payload);
+  return receipt.event_type === type && receipt.payload_commitment === digestJson(payload);
 }
 
 function makeStandIn(agentId: string): CreateDecisionRequest {
@@ -44,6 +48,8 @@ function makeStandIn(agentId: string): CreateDecisionRequest {
 /** Writes one batch of a decision's events. Any attempt can be repeated, since each write has a stable key. */
 export class EvidenceWriter {
   readonly result: BatchResult;
+  /** The whole of each event that Core has signed for this batch. */
+  readonly signed: StoredEvent[] = [];
   private readonly decisionKey: string;
 
   constructor(
@@ -53,17 +59,20 @@ export class EvidenceWriter {
   ) {
     const { coreDecisionId, privacyMode, events } = batch;
     this.result = { coreDecisionId, privacyMode, times: events.map(({ at }) => at), deliveries: [] };
-    this.decisionKey = `lgt:${commitmentOf([namespace, batch.decisionId]).slice(0, 32)}`;
+    this.decisionKey = `lgt:${digestJson([namespace, batch.decisionId]).slice(0, 32)}`;
   }
 
-  async write(event: EvidenceEvent): Promise<Delivery> {
-    const delivery = await (event.type === 'decision_created' ? this.create(event) : this.appendOrFlag(event));
+  async write(event: EvidenceEvent): Promise<void> {
+    const { receipt, refusal } = await (event.type === 'decision_created'
+      ? this.create(event)
+      : this.appendOrFlag(event));
+    const delivery: Delivery = { receipt: receipt && summarize(receipt), refusal };
     this.result.deliveries.push(delivery);
-    return delivery;
+    if (receipt) this.signed.push({ receipt, entry: { ...event, ...delivery } });
   }
 
   /** The first key leaves out the run, so that Core reveals an id that an earlier workflow has used. */
-  private async create(event: EvidenceEvent): Promise<Delivery> {
+  private async create(event: EvidenceEvent): Promise<Written> {
     const fields = event.payload as unknown as CreateDecisionRequest;
     const isOurs = (receipt: Receipt): boolean => isReceiptFor(receipt, event.type, creationPayload(fields));
     try {
@@ -72,7 +81,7 @@ export class EvidenceWriter {
       if (!isOurs(receipt)) throw new OutageError('receipt', 'Core signed a decision other than the one that was sent');
       if (receipt !== first) this.result.earlierCoreDecisionId = first.decision_id;
       this.adopt(receipt);
-      return { receipt: summarize(receipt) };
+      return { receipt };
     } catch (error) {
       const refusal = refusalIn(error);
       if (!refusal) throw error;
@@ -82,6 +91,7 @@ export class EvidenceWriter {
       });
       const delivery = await this.flagRefusal(event, refusal, receipt.decision_id);
       this.adopt(receipt);
+      this.signed.push({ receipt });
       return delivery;
     }
   }
@@ -112,28 +122,28 @@ export class EvidenceWriter {
     throw new OutageError('workspace', 'Core does not have this decision; check LOOPGRID_BASE_URL');
   }
 
-  private async appendOrFlag(event: EvidenceEvent): Promise<Delivery> {
+  private async appendOrFlag(event: EvidenceEvent): Promise<Written> {
     const coreDecisionId = this.result.coreDecisionId as string;
     const { receipt, refusal } = await this.append(coreDecisionId, event, this.keyOf(event));
     return refusal ? this.flagRefusal(event, refusal, coreDecisionId) : { receipt };
   }
 
   /** Puts an incident in a refused event's place, with its facts or, if Core refuses those too, their digest. */
-  private async flagRefusal(event: EvidenceEvent, refusal: string, coreDecisionId: string): Promise<Delivery> {
+  private async flagRefusal(event: EvidenceEvent, refusal: string, coreDecisionId: string): Promise<Written> {
     const facts = factsOf(event);
-    for (const carried of [facts, { event_type: event.type, sha256: commitmentOf(facts) }]) {
+    for (const carried of [facts, { event_type: event.type, sha256: digestJson(facts) }]) {
       const incident = {
         ...event,
         ...incidentEvent('evidence_refused', `Core refused ${event.type} (${refusal})`, carried),
       };
-      const key = `${this.keyOf(event)}:${commitmentOf([carried, event.at]).slice(0, 16)}`;
+      const key = `${this.keyOf(event)}:${digestJson([carried, event.at]).slice(0, 16)}`;
       const { receipt } = await this.append(coreDecisionId, incident, key);
       if (receipt) return { receipt, refusal };
     }
     return { refusal };
   }
 
-  private async append(coreDecisionId: string, event: EvidenceEvent, key: string): Promise<Delivery> {
+  private async append(coreDecisionId: string, event: EvidenceEvent, key: string): Promise<Written> {
     const request: AppendEventRequest = {
       event_type: event.type as AppendEventRequest['event_type'],
       actor_type: event.actor.type,
@@ -151,7 +161,7 @@ export class EvidenceWriter {
       const receipt = await this.link.write((core, signal) => core.appendEvent(coreDecisionId, request, { signal }));
       const isOurs =
         receipt.decision_id === coreDecisionId && forms.some((form) => isReceiptFor(receipt, event.type, form));
-      return isOurs ? { receipt: summarize(receipt) } : { refusal: KEY_CONFLICT };
+      return isOurs ? { receipt } : { refusal: KEY_CONFLICT };
     } catch (error) {
       const refusal = refusalIn(error);
       if (!refusal) throw error;

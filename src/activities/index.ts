@@ -1,6 +1,8 @@
+import type { Database } from '../database/database.ts';
 import type { CoreSettings } from '../loopgrid/settings.ts';
 import { Backlog } from './backlog.ts';
 import { CoreLink } from './core-link.ts';
+import { createDatabaseActivities } from './database.ts';
 import type { Activities } from './types.ts';
 import { reviewVerifier } from './verify-review.ts';
 import { writeEvidence } from './write-evidence.ts';
@@ -13,7 +15,10 @@ export interface ActivityOptions {
   notify?: Activities['loopgridNotify'];
 }
 
-export function createActivities({ core, reviewPublicKeys = [], notify }: ActivityOptions): {
+export function createActivities(
+  database: Database,
+  { core, reviewPublicKeys = [], notify }: ActivityOptions,
+): {
   activities: Activities;
   /** Hands the right to write to another worker. Call it while the worker still runs. */
   release(): Promise<void>;
@@ -22,7 +27,8 @@ export function createActivities({ core, reviewPublicKeys = [], notify }: Activi
   const backlog = new Backlog();
   return {
     activities: {
-      loopgridWriteEvidence: (batch) => writeEvidence(link, backlog, batch),
+      ...createDatabaseActivities(database),
+      loopgridWriteEvidence: (batch) => writeEvidence({ link, backlog, database }, batch),
       loopgridVerifyReview: reviewVerifier(reviewPublicKeys),
       loopgridWantsNotices: async () => notify !== undefined,
       loopgridNotify: notify ?? (() => Promise.reject(new Error('This worker has no notification address'))),

@@ -1,5 +1,5 @@
 import { DefaultLogger, type LogEntry, type LogLevel, Runtime } from '@temporalio/worker';
-import type { Level, Log } from './ops/log.ts';
+import type { Level, Log } from './log.ts';
 
 /** Temporal also hands its logger task tokens and whole activations, so only these fields are let through. */
 const LOGGED_FIELDS = [

@@ -1,9 +1,11 @@
 import pLimit from 'p-limit';
-import { InvalidInputError } from '../decision/errors.ts';
+import { InvalidInputError, RefusedError, UnreadableDecisionError } from '../decision/errors.ts';
+import { listAll } from '../decision/lists.ts';
+import type { DecisionRecord } from '../decision/record.ts';
+import { assertKnownOptions } from '../decision/values.ts';
 import { CoreError } from '../loopgrid/client.ts';
 import type { DecisionView } from '../loopgrid/wire.ts';
 import { compare, type Finding } from './compare.ts';
-import { listAll } from './list.ts';
 import type { Session } from './session.ts';
 
 export interface AuditOptions {
@@ -27,15 +29,14 @@ export interface AuditReport {
 const READ_TIMEOUT_MS = 10 * 60_000;
 const BROKEN_CHAIN: Finding = { kind: 'broken_chain', detail: "The ledger's own check of its chain fails" };
 
-export async function audit(
-  { link, records }: Session,
-  { id, from, to, onProgress }: AuditOptions,
-): Promise<AuditReport> {
+export async function audit({ temporal, records, storage }: Session, options: AuditOptions): Promise<AuditReport> {
+  assertKnownOptions(options, ['id', 'from', 'to', 'onProgress'], 'audit');
+  const { id, from, to, onProgress } = options;
   if (id !== undefined && (from || to)) throw new InvalidInputError('Audit either one decision or a time range');
   if (from && to && !(from < to)) throw new InvalidInputError('The range must begin before it ends');
-  const { client: core, workspaceId } = link.requireCore();
+  const { client: core, workspaceId } = temporal.requireCore();
   const inTime = (): { signal: AbortSignal } => ({ signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
-  const publicKeyPem = await core.publicKeyPem({ signal: AbortSignal.timeout(link.timeoutMs) });
+  const publicKeyPem = await core.publicKeyPem({ signal: AbortSignal.timeout(temporal.timeoutMs) });
   const report: AuditReport = { clean: true, decisions: 0, events: 0, pending: 0, findings: [] };
   let isChainValid = true;
 
@@ -49,8 +50,7 @@ export async function audit(
   async function findingsOf(decisionId: string): Promise<Finding[]> {
     const record = await records.get(decisionId);
     const accepted = await records.timeline(record);
-    if (accepted[0]?.index !== 0)
-      return [{ kind: 'forgotten', detail: "Temporal's retention of its history has passed" }];
+    if (accepted[0]?.index !== 0) return [explainNoTimeline(record)];
     const view = record.coreDecisionId ? await readLedger(record.coreDecisionId) : undefined;
     isChainValid &&= view?.verification.valid ?? true;
     // Receipts that came after the ledger was read, or with no ledger to read, cannot be looked for in it.
@@ -82,11 +82,11 @@ export async function audit(
 
   const ids = id === undefined ? [] : [id.trim()];
   if (id === undefined)
-    for await (const row of listAll(link, { startedFrom: from, startedBefore: to })) ids.push(row.id);
+    for await (const row of listAll(storage.lists, { startedFrom: from, startedBefore: to })) ids.push(row.id);
   const workers = pLimit(4);
   const results = await workers
     .map(ids, async (decisionId) => {
-      const findings = await findingsOf(decisionId);
+      const findings = await findingsOf(decisionId).catch(toFinding);
       report.decisions++;
       onProgress?.(report.decisions, ids.length);
       return findings.map((finding) => ({ decisionId, ...finding }));
@@ -95,6 +95,21 @@ export async function audit(
   if (id === undefined) isChainValid &&= (await core.verifyWorkspace(workspaceId, inTime())).valid;
   report.findings = [...results.flat(), ...(isChainValid ? [] : [BROKEN_CHAIN])];
   return { ...report, clean: report.findings.length === 0 };
+}
+
+function explainNoTimeline({ terminated, coreDecisionId }: DecisionRecord): Finding {
+  return terminated && !coreDecisionId
+    ? { kind: 'stranded', detail: 'Its workflow was terminated before it wrote any evidence' }
+    : {
+        kind: 'forgotten',
+        detail: "Temporal's retention of its history has passed. Audit with the database, which keeps it",
+      };
+}
+
+/** One decision that cannot be read is a finding. An outage would make every decision one, and ends the audit. */
+function toFinding(error: unknown): Finding[] {
+  if (!(error instanceof UnreadableDecisionError || error instanceof RefusedError)) throw error;
+  return [{ kind: 'unreadable', detail: error.message }];
 }
 
 function withoutReceipt<Entry>(entry: Entry): Entry {

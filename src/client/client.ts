@@ -1,19 +1,24 @@
 import { randomUUID } from 'node:crypto';
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import pLimit from 'p-limit';
-import { InvalidInputError } from '../decision/errors.ts';
-import { type About, type DecisionStart, decisionIdSchema } from '../decision/messages.ts';
-import { WORKFLOW_TYPES, workflowIdOf } from '../decision/names.ts';
-import { parseMessage } from '../decision/values.ts';
+import { ExactInput } from '../content/exact-input.ts';
+import { EvidenceError, InvalidInputError, RefusedError } from '../decision/errors.ts';
+import {
+  type DecisionRow,
+  filterSchema,
+  type ListFilter,
+  type ListOptions,
+  listOptionsSchema,
+} from '../decision/lists.ts';
+import { type About, aboutSchema, decisionIdSchema } from '../decision/messages.ts';
+import { workflowIdOf } from '../decision/names.ts';
+import { assertKnownOptions, parseExactly, parseMessage } from '../decision/values.ts';
 import type { Verdict } from '../decision/verdict.ts';
+import type { Gate } from '../guard/gate.ts';
 import { type AuditOptions, type AuditReport, audit } from './audit.ts';
-import { ExactInput } from './content.ts';
 import { Decision } from './decision.ts';
-import { EvidenceError, RefusedError } from './errors.ts';
 import { faultsOf } from './flush.ts';
-import type { Link } from './link.ts';
-import { count, type DecisionRow, type ListFilter, listAll } from './list.ts';
-import { actionDigest, type Memo, startOf, startOptionsOf } from './proposal.ts';
+import { TemporalGate } from './gate.ts';
+import { digestAction, makeStart, startWorkflow } from './proposal.ts';
 import type { Session } from './session.ts';
 
 export interface ProposedAction {
@@ -32,58 +37,57 @@ export interface StartOptions extends About {
   policy?: Verdict;
 }
 
-/** Starts a decision's workflow, and says whether it is new. */
-export async function startWorkflow(link: Link, start: DecisionStart): Promise<boolean> {
-  const options = { ...startOptionsOf(link, start), workflowIdConflictPolicy: 'FAIL' as const };
-  return link
-    .call(() => link.client.workflow.start(WORKFLOW_TYPES.decision, options))
-    .then(
-      () => true,
-      (error) => (error instanceof WorkflowExecutionAlreadyStartedError ? false : Promise.reject(error)),
-    );
-}
+const START_OPTIONS = ['id', 'proposedAction', 'policy', ...Object.keys(aboutSchema.shape)];
 
 /** Starts, finds and lists decisions. */
 export class DecisionClient {
-  constructor(
-    /** The parts behind the public methods, for the guard, the server and the commands. */
-    readonly session: Session,
-  ) {}
+  /** @internal */
+  readonly session: Session;
+  /** @internal */
+  readonly gate: Gate;
 
-  async start({ id = randomUUID(), proposedAction, ...about }: StartOptions): Promise<Decision> {
+  /** @internal */
+  constructor(session: Session) {
+    this.session = session;
+    this.gate = new TemporalGate(session);
+  }
+
+  async start(options: StartOptions): Promise<Decision> {
+    assertKnownOptions(options, START_OPTIONS, 'start');
+    const { id = randomUUID(), proposedAction, ...about } = options;
     if (typeof proposedAction !== 'object' || proposedAction === null) {
       throw new InvalidInputError('the decision is not valid: proposedAction must be an object');
     }
-    const { link } = this.session;
+    const { temporal } = this.session;
     const { tool, input, summary, ...rest } = proposedAction;
     const action = { tool, summary, details: Object.keys(rest).length > 0 ? rest : undefined };
-    const start = startOf(link, { ...about, id, action }, input === undefined ? undefined : ExactInput.of(input));
-    if (!(await startWorkflow(link, start))) {
-      const { memo } = await link.call(() => link.client.workflow.getHandle(workflowIdOf(start.id)).describe());
-      if ((memo?.decision as Memo | undefined)?.action !== actionDigest(start)) {
+    const start = makeStart(this.session, {
+      ...about,
+      id,
+      action,
+      input: input === undefined ? undefined : ExactInput.of(input),
+    });
+    if (!(await startWorkflow(temporal, start))) {
+      const { memo } = await temporal.call(() => temporal.client.workflow.getHandle(workflowIdOf(start.id)).describe());
+      if ((memo?.decision as { action?: string } | undefined)?.action !== digestAction(start)) {
         throw new RefusedError(start.id, 'it was already started with a different action; use a new id');
       }
     }
     return new Decision(this.session, start.id, start.action.tool);
   }
 
-  /** Takes our id or, with Core's settings, Core's. */
+  /** Takes our id or Core's. */
   get(id: string): Decision {
     return new Decision(this.session, parseMessage(decisionIdSchema, id, 'the decision id'));
   }
 
   /** Open decisions first, then the most recent. `limit` is 100 unless given. */
-  async list({ limit = 100, ...filter }: ListFilter & { limit?: number } = {}): Promise<DecisionRow[]> {
-    if (!(limit >= 1)) throw new InvalidInputError('limit must be 1 or more');
-    const rows: DecisionRow[] = [];
-    for await (const row of listAll(this.session.link, filter, Math.min(Math.ceil(limit), 1000))) {
-      if (rows.push(row) >= limit) break;
-    }
-    return rows;
+  async list(options: ListOptions = {}): Promise<DecisionRow[]> {
+    return this.session.storage.lists.list(parseExactly(listOptionsSchema, options));
   }
 
-  count(filter: ListFilter = {}): Promise<number> {
-    return count(this.session.link, filter);
+  async count(filter: ListFilter = {}): Promise<number> {
+    return this.session.storage.lists.count(parseExactly(filterSchema, filter));
   }
 
   /** Compares what the workflows accepted with what the ledger holds, for one decision or those started in a range. */
@@ -93,12 +97,12 @@ export class DecisionClient {
 
   /** Throws if a report was not delivered, or if one of the last 1,000 decisions reported to has refused evidence. */
   async assertHealthy(): Promise<void> {
-    const { courier, link, records } = this.session;
-    if (!(await courier.drain(undefined, link.timeoutMs))) {
-      throw new EvidenceError(`${courier.queued} reports have not reached Temporal yet. ${courier.obstacle}`);
+    const { reportQueue, temporal, records } = this.session;
+    if (!(await reportQueue.drain(undefined, temporal.timeoutMs))) {
+      throw new EvidenceError(`${reportQueue.queued} reports have not reached Temporal yet. ${reportQueue.obstacle}`);
     }
-    const faults = courier.failures.map(({ decisionId, reason }) => `${decisionId}: ${reason}`);
-    await pLimit(8).map(courier.decisionIds, async (id) => {
+    const faults = reportQueue.failures.map(({ decisionId, reason }) => `${decisionId}: ${reason}`);
+    await pLimit(8).map(reportQueue.decisionIds, async (id) => {
       const record = await records.getIfKnown(id);
       if (record) faults.push(...faultsOf(this.session, record).map((fault) => `${id}: ${fault}`));
     });
@@ -108,15 +112,17 @@ export class DecisionClient {
 
   /** Delivers what is queued, for as long as one call may take, and closes the connection if this client made it. */
   async close(): Promise<void> {
-    const { courier, link, beforeClose } = this.session;
+    const { reportQueue, temporal, storage, watch, beforeClose } = this.session;
     await Promise.all([...beforeClose].map((stop) => stop()));
     // A long queue is no outage, so the wait goes on while it shrinks.
-    for (let before = Infinity; courier.queued > 0 && courier.queued < before; ) {
-      before = courier.queued;
-      await courier.drain(undefined, link.timeoutMs);
+    for (let before = Infinity; reportQueue.queued > 0 && reportQueue.queued < before; ) {
+      before = reportQueue.queued;
+      await reportQueue.drain(undefined, temporal.timeoutMs);
     }
-    if (courier.queued > 0) process.emitWarning(`${courier.queued} reports never reached Temporal`, 'LoopgridWarning');
-    courier.close();
-    await link.close();
+    if (reportQueue.queued > 0)
+      process.emitWarning(`${reportQueue.queued} reports never reached Temporal`, 'LoopgridWarning');
+    reportQueue.close();
+    await Promise.all([storage.close(), temporal.close()]);
+    watch.close();
   }
 }

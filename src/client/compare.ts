@@ -1,6 +1,6 @@
 import { actorIdOf, bareVerdictOf, payloadOf } from '../decision/core-form.ts';
 import type { TimelineEntry } from '../decision/evidence.ts';
-import { commitmentOf } from '../loopgrid/canonical.ts';
+import { digestJson } from '../loopgrid/canonical.ts';
 import { assertReceipt } from '../loopgrid/receipt.ts';
 import { type CreateDecisionRequest, creationPayload, type Receipt } from '../loopgrid/wire.ts';
 
@@ -9,9 +9,20 @@ export interface Finding {
   decisionId?: string;
   /**
    * `refused`: Core has an incident in the event's place. `stranded`: its workflow was terminated before writing it.
-   * `forgotten`: Temporal no longer has the history to compare with.
+   * `forgotten`: Temporal no longer has the history to compare with. `unreadable`: its workflow keeps failing.
+   * `repeated`: one message was recorded twice.
    */
-  kind: 'missing' | 'extra' | 'altered' | 'out_of_order' | 'refused' | 'stranded' | 'forgotten' | 'broken_chain';
+  kind:
+    | 'missing'
+    | 'extra'
+    | 'altered'
+    | 'out_of_order'
+    | 'refused'
+    | 'stranded'
+    | 'forgotten'
+    | 'unreadable'
+    | 'repeated'
+    | 'broken_chain';
   eventType?: string;
   eventId?: string;
   detail: string;
@@ -27,7 +38,7 @@ function saysTheSame(entry: TimelineEntry, event: Receipt): boolean {
   return (
     event.event_type === entry.type &&
     event.actor.id === actorIdOf(entry) &&
-    forms.some((form) => commitmentOf(form) === event.payload_commitment)
+    forms.some((form) => digestJson(form) === event.payload_commitment)
   );
 }
 
@@ -35,7 +46,7 @@ function alteration(entry: TimelineEntry, event: Receipt, publicKeyPem: string):
   if (!entry.refusal && !saysTheSame(entry, event)) return 'It is not what the workflow accepted';
   if (entry.receipt && entry.receipt.chainHash !== event.proof.chain_hash)
     return 'It is not the record that Core signed at the time';
-  if (event.signed_payload && event.payload_available && commitmentOf(event.payload) !== event.payload_commitment) {
+  if (event.signed_payload && event.payload_available && digestJson(event.payload) !== event.payload_commitment) {
     return 'Its payload is not the one that it commits to';
   }
   try {

@@ -1,15 +1,17 @@
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { InvalidInputError } from '../decision/errors.ts';
+import { ExactInput } from '../content/exact-input.ts';
+import { type ModelTurn, Reports, type ToolRequest, type ToolReturn } from '../content/reports.ts';
+import { openInput, sealForReview } from '../content/sealed-call.ts';
+import { EvidenceError, InvalidInputError, RefusedError, UnavailableError } from '../decision/errors.ts';
 import type { TimelineEntry } from '../decision/evidence.ts';
+import type { Refusal } from '../decision/gate.ts';
 import { attestationSchema, type DecisionStart, type SignalName } from '../decision/messages.ts';
 import { parseSignal, parseSignalMessage } from '../decision/parse.ts';
-import { type DecisionRecord, type DecisionStatus, statusOf } from '../decision/record.ts';
+import { type DecisionRecord, type DecisionStatus, toStatus } from '../decision/record.ts';
 import { type Identity, reviewStatement } from '../decision/review-rule.ts';
 import { type Duration, parseMessage, toMilliseconds } from '../decision/values.ts';
 import type { Verdict } from '../decision/verdict.ts';
-import { ExactInput } from './content.ts';
-import { EvidenceError, UnavailableError } from './errors.ts';
 import {
   execute,
   type Grant,
@@ -18,13 +20,11 @@ import {
   type Tool,
   type WaitOptions,
   type Withheld,
-  whilePending,
-} from './execution.ts';
+} from '../guard/execution.ts';
+import { waitForReview } from '../guard/seek-grant.ts';
+import { followEdit, readEdit } from './actions.ts';
 import { awaitEvidence, faultsOf } from './flush.ts';
-import { requestGrant } from './grant.ts';
-import type { DecisionKeys } from './keys.ts';
-import { sealForReview } from './proposal.ts';
-import { type ModelTurn, Reports, type ToolRequest, type ToolReturn } from './reports.ts';
+import { type DecisionRequest, requestGrant } from './grant.ts';
 import type { ReviewSigner } from './review-signer.ts';
 import type { Session } from './session.ts';
 
@@ -49,21 +49,22 @@ export interface ExportOptions extends FlushOptions {
 
 /** A handle on one decision. Making one costs nothing and checks nothing. */
 export class Decision {
-  private readonly keys: DecisionKeys;
+  private readonly session: Session;
   private readonly reports: Reports;
+  private tool?: string;
   private lastSeen?: DecisionRecord;
+  readonly id: string;
 
-  constructor(
-    private readonly session: Session,
-    readonly id: string,
-    private tool?: string,
-  ) {
-    this.keys = session.link.keyring.for(id);
-    this.reports = new Reports(this.keys, session.link.captureContent);
+  /** @internal */
+  constructor(session: Session, id: string, tool?: string) {
+    this.session = session;
+    this.id = id;
+    this.tool = tool;
+    this.reports = new Reports(session.captureContent);
   }
 
   async status(): Promise<DecisionStatus> {
-    return statusOf(await this.session.records.get(this.id));
+    return toStatus(await this.session.records.get(this.id));
   }
 
   /** Runs the tool if this decision grants it for exactly this input. */
@@ -77,12 +78,35 @@ export class Decision {
 
   /** Takes the grant for a caller that runs the tool by itself, and must then report its return. */
   async authorize<Input>(input: Input, options: WaitOptions = {}): Promise<Grant<Input> | Withheld> {
-    const exact = ExactInput.of(input);
+    return this.authorizeWith({ input: ExactInput.of(input) }, options) as Promise<Grant<Input> | Withheld>;
+  }
+
+  /** @internal `judge` gives the verdict of the server's own policies, which is asked for again after a wait. */
+  async authorizeWith(
+    request: Pick<DecisionRequest, 'input' | 'attempt'>,
+    { wait = 0, signal }: WaitOptions,
+    judge?: (tool: string) => Promise<{ verdict?: Verdict } | Refusal>,
+  ): Promise<Grant<unknown> | Withheld> {
+    const until = Date.now() + toMilliseconds(wait);
     return orUnavailable(this.id, async () => {
+      const id = await this.session.records.resolveId(this.id);
+      await this.delivered();
       // A proposal that names no tool gives no grant, whatever tool is asked for.
       this.tool ??= (await this.status()).action.tool ?? 'none';
-      const request = { id: this.id, tool: this.tool, input: exact };
-      return whilePending(options, () => requestGrant(this.session, request));
+      for (let waits = 0; ; waits++) {
+        const judged = (await judge?.(this.tool)) ?? {};
+        if ('status' in judged) return { ...judged, decisionId: id };
+        signal?.throwIfAborted();
+        const { answer } = await requestGrant(this.session, {
+          ...request,
+          id,
+          tool: this.tool,
+          currentVerdict: judged.verdict,
+        });
+        const isWorthAskingAgain =
+          answer.status === 'pending' && (await waitForReview(this.session.watch, id, until, waits, signal));
+        if (!isWorthAskingAgain) return answer as Grant<unknown> | Withheld;
+      }
     });
   }
 
@@ -97,7 +121,8 @@ export class Decision {
   async review(options: ReviewOptions, attested?: Identity & { signer: ReviewSigner }): Promise<DecisionStatus> {
     const { suggestedInput, ...given } = options;
     const edit = suggestedInput === undefined ? undefined : ExactInput.of(suggestedInput);
-    const suggestion = edit && { inputCommitment: this.keys.commit(edit), sealedInput: sealForReview(this.keys, edit) };
+    const keys = this.session.temporal.keyring.for(await this.session.records.resolveId(this.id));
+    const suggestion = edit && { inputCommitment: keys.commit(edit), sealedInput: sealForReview(keys, edit) };
     const review = parseSignalMessage('human_review', { ...given, suggestion, attestation: undefined });
     if (attested || suggestion) {
       const status = await this.status();
@@ -120,54 +145,65 @@ export class Decision {
     return this.send('outcome_observed', { ...options, outcome });
   }
 
+  /** If a reviewer has edited the decision, it is the edit that is cancelled, and whose status this gives. */
   async cancel(options: { by?: string; reason?: string; messageId?: string } = {}): Promise<DecisionStatus> {
-    return this.send('cancel', options);
+    try {
+      return await this.send('cancel', options);
+    } catch (error) {
+      const record = error instanceof RefusedError ? await this.session.records.get(this.id) : undefined;
+      if (!record?.edited && !record?.memory.movedTo) throw error;
+      const edit = record.edited ? await readEdit(this.session, record) : record;
+      const { id } = (await followEdit(this.session, edit)) ?? edit;
+      if (id === record.id) throw error;
+      return new Decision(this.session, id).cancel(options);
+    }
   }
 
   modelCompleted(turn: ModelTurn): void {
-    this.session.courier.post(this.id, 'model_completed', () => this.reports.modelCompleted(turn));
+    this.session.reportQueue.post(this.id, 'model_completed', () => this.reports.modelCompleted(turn));
   }
 
   toolRequested(request: ToolRequest): void {
-    this.session.courier.post(this.id, 'tool_requested', () => this.reports.toolRequested(request));
+    this.session.reportQueue.post(this.id, 'tool_requested', () => this.reports.toolRequested(request));
   }
 
   toolExecuted(result: ToolReturn): void {
-    this.session.courier.post(this.id, 'tool_executed', () => this.reports.toolExecuted(result));
+    this.session.reportQueue.post(this.id, 'tool_executed', () => this.reports.toolExecuted(result));
   }
 
   /** Resolves once Temporal has all that was reported through this client. */
-  async delivered(timeoutMs = this.session.link.timeoutMs): Promise<void> {
-    if (await this.session.courier.drain(this.id, timeoutMs)) return;
+  async delivered(timeoutMs = this.session.temporal.timeoutMs): Promise<void> {
+    if (await this.session.reportQueue.drain(this.id, timeoutMs)) return;
     throw new UnavailableError(
-      `Reports for decision ${JSON.stringify(this.id)} have not reached Temporal yet. Check that it is running.`,
+      `Reports for decision ${JSON.stringify(this.id)} have not reached Temporal yet. ${this.session.reportQueue.obstacle}`,
     );
   }
 
   /** Resolves once Core has everything so far. Throws if anything was not delivered, or was refused. */
   async flush(options: FlushOptions = {}): Promise<DecisionStatus> {
     const record = await this.written(options);
-    const faults = [this.session.courier.failureOf(this.id) ?? [], faultsOf(this.session, record)].flat();
+    const faults = [this.session.reportQueue.failureOf(this.id) ?? [], faultsOf(this.session, record)].flat();
     if (faults.length > 0)
       throw new EvidenceError(`Decision ${JSON.stringify(this.id)}: ${[...new Set(faults)].join('; ')}`);
-    return statusOf(record);
+    return toStatus(record);
   }
 
-  /** What the application declared at the start, with the input if it was sealed for review. */
+  /** What the application declared at the start, with the input unless that was too large to seal. */
   async proposal(): Promise<DecisionStart & { input?: unknown }> {
-    const start = await this.session.records.proposal(this.id);
-    const { sealedInput, ...action } = start.action;
-    return {
-      ...start,
-      action,
-      ...(sealedInput && { input: this.keys.open(sealedInput, action.inputCommitment).json }),
-    };
+    const { records, temporal } = this.session;
+    const start = await records.proposal(await records.resolveId(this.id));
+    const { sealedInput: _input, sealedContext: _context, ...action } = start.action;
+    const input = openInput(temporal.keyring, start);
+    return { ...start, action, ...(input && { input: input.json }) };
   }
 
   /** The input that a reviewer suggested in place of the proposed one. */
   async suggestedInput(): Promise<unknown> {
-    const { suggestion } = (await this.session.records.get(this.id)).memory;
-    return suggestion && this.keys.open(suggestion.sealedInput, suggestion.inputCommitment).json;
+    const { id, memory } = await this.session.records.get(this.id);
+    const { suggestion } = memory;
+    return (
+      suggestion && this.session.temporal.keyring.for(id).open(suggestion.sealedInput, suggestion.inputCommitment).json
+    );
   }
 
   /** Every accepted event in order, with the ledger's receipt for those that are written. */
@@ -178,7 +214,7 @@ export class Decision {
   /** The key, in hex, with which an auditor checks claimed content against this decision's commitments. */
   async commitmentKey(): Promise<string> {
     const { id } = await this.session.records.get(this.id);
-    return this.session.link.keyring.for(id).commitmentKey.toString('hex');
+    return this.session.temporal.keyring.for(id).commitmentKey.toString('hex');
   }
 
   /** The evidence bundle, a zip, once pending evidence is written. */
@@ -187,7 +223,7 @@ export class Decision {
   }
 
   async streamBundle({ includePayloads, ...options }: ExportOptions = {}): Promise<Readable> {
-    const core = this.session.link.requireCore();
+    const core = this.session.temporal.requireCore();
     const { coreDecisionId } = await this.written(options);
     if (!coreDecisionId)
       throw new EvidenceError(`Decision ${JSON.stringify(this.id)} was terminated before it reached Core`);
@@ -203,7 +239,7 @@ export class Decision {
   private async send(name: SignalName, message: object): Promise<DecisionStatus> {
     const signal = parseSignal(name, message);
     await this.delivered();
-    this.lastSeen = await this.session.messenger.send(this.id, signal);
-    return statusOf(this.lastSeen);
+    this.lastSeen = await this.session.signals.send(this.id, signal);
+    return toStatus(this.lastSeen);
   }
 }

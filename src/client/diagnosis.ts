@@ -5,6 +5,7 @@ import {
   ServiceError,
   WorkflowUpdateRPCTimeoutOrCancelledError,
 } from '@temporalio/client';
+import { UnavailableError } from '../decision/errors.ts';
 import { missingAttributes } from '../namespace/attributes.ts';
 import {
   describeMissingAttributes,
@@ -17,7 +18,6 @@ import {
   nameTemporal,
   type Place,
 } from '../namespace/failures.ts';
-import { UnavailableError } from './errors.ts';
 
 /** At a deadline gRPC says CANCELLED or DEADLINE_EXCEEDED, depending on which side notices first. */
 const TIMEOUT_CODES: number[] = [GRPC.cancelled, GRPC.deadlineExceeded];
@@ -27,8 +27,6 @@ const ATTRIBUTE_CHECK_MS = 10_000;
 
 /** Says why a call to Temporal failed, in words that name the cause. */
 export class Diagnosis {
-  /** The latest fault that was found to need a person. */
-  lastingFault?: UnavailableError;
   private throttling?: { at: number; details: string };
   private attributes?: { checkedAt: number; fault?: LastingFault };
 
@@ -55,16 +53,16 @@ export class Diagnosis {
   /** The error for a missing attribute, if the check that covers a call from `startedAt` found one. */
   blameAttributes(startedAt: number): UnavailableError | undefined {
     const { checkedAt = 0, fault } = this.attributes ?? {};
-    return fault && checkedAt > startedAt - ATTRIBUTE_CHECK_MS ? this.keep(fault) : undefined;
+    return fault && checkedAt > startedAt - ATTRIBUTE_CHECK_MS ? this.toError(fault) : undefined;
   }
 
   /** An `UnavailableError` for a failure of Temporal or of the way to it. Any other error stays as it is. */
   explainError(cause: unknown, startedAt: number): unknown {
     if (!isGrpcServiceError(cause) && !TRANSPORT_ERRORS.some((kind) => cause instanceof kind)) return cause;
     const lasting = findLastingFault(cause, this.place);
-    if (lasting) return this.keep(lasting, cause);
+    if (lasting) return this.toError(lasting, cause);
     if (/Channel has been shut down/.test(String((cause as Error).cause ?? cause))) {
-      return this.keep({ kind: 'closed', message: 'The connection to Temporal has been closed.' }, cause);
+      return this.toError({ kind: 'closed', message: 'The connection to Temporal has been closed.' }, cause);
     }
     const status = findGrpcStatus(cause);
     if (!status || TIMEOUT_CODES.includes(status.code)) return this.explainSilence(startedAt, cause);
@@ -83,8 +81,7 @@ export class Diagnosis {
     return this.blameAttributes(startedAt) ?? new UnavailableError(message, { cause });
   }
 
-  private keep({ kind, message }: LastingFault, cause?: unknown): UnavailableError {
-    this.lastingFault = new UnavailableError(message, { cause, lasting: kind });
-    return this.lastingFault;
+  private toError({ kind, message }: LastingFault, cause?: unknown): UnavailableError {
+    return new UnavailableError(message, { cause, lasting: kind });
   }
 }

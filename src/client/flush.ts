@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { EvidenceError } from '../decision/errors.ts';
 import { FLUSH_SIGNAL, workflowIdOf } from '../decision/names.ts';
 import { type DecisionRecord, isFinal } from '../decision/record.ts';
-import { EvidenceError } from './errors.ts';
 import { unlessMissing } from './records.ts';
 import type { Session } from './session.ts';
 
@@ -20,7 +20,7 @@ export async function awaitEvidence(
   deadline: number,
   known?: DecisionRecord,
 ): Promise<DecisionRecord> {
-  const { link, records } = session;
+  const { temporal, records } = session;
   let hasAskedToWrite = false;
   let record = known;
   for (let pause = 5; ; pause = Math.min(pause * 1.25, 1000)) {
@@ -28,7 +28,7 @@ export async function awaitEvidence(
     const closed = wasClosing ? await records.whenClosed(id, deadline).catch(() => undefined) : undefined;
     record = closed ?? (await records.get(id));
     const { pending, waiting, written, error } = record.evidence;
-    if (pending === 0) return record;
+    if (pending === 0 && !record.backlog) return record;
     if (Date.now() >= deadline) {
       const cause =
         error ?? (waiting === pending ? 'an outcome is waiting for the tool to return' : 'Core has not answered yet');
@@ -39,17 +39,17 @@ export async function awaitEvidence(
     if (isClosing(record) && !wasClosing) continue;
     if (!hasAskedToWrite && written === 0 && !error && Date.now() - Date.parse(record.startedAt) < GATHERING_MS) {
       hasAskedToWrite = true;
-      const handle = link.client.workflow.getHandle(workflowIdOf(record.id));
-      await link.call(() => unlessMissing(handle.signal(FLUSH_SIGNAL)));
+      const handle = temporal.client.workflow.getHandle(workflowIdOf(record.id));
+      await temporal.call(() => unlessMissing(handle.signal(FLUSH_SIGNAL)));
     }
     await sleep(Math.min(pause, Math.max(0, deadline - Date.now())));
   }
 }
 
 /** What went wrong for good with a decision's evidence, as far as this client can tell. */
-export function faultsOf({ messenger }: Session, { evidence, incidents, refused }: DecisionRecord): string[] {
+export function faultsOf({ signals }: Session, { evidence, incidents, refused }: DecisionRecord): string[] {
   const reports = refused.filter(
-    ({ message, messageId }) => /^(tool|model)_/.test(message) && messageId?.startsWith(messenger.prefix),
+    ({ message, messageId }) => /^(tool|model)_/.test(message) && messageId?.startsWith(signals.prefix),
   );
   return [
     ...reports.map(({ message, reason }) => `${message} was refused: ${reason}`),

@@ -1,83 +1,127 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  ApplicationFailure,
-  isGrpcServiceError,
-  WithStartWorkflowOperation,
-  WorkflowExecutionAlreadyStartedError,
-  WorkflowNotFoundError,
-  WorkflowUpdateFailedError,
-} from '@temporalio/client';
-import { InvalidInputError } from '../decision/errors.ts';
-import { type GateAnswer, type GateRefusal, refusalFor } from '../decision/gate.ts';
-import type { AuthorizeRequest, DecisionStart } from '../decision/messages.ts';
-import { AUTHORIZE_UPDATE, GATE_REFUSAL, WORKFLOW_TYPES, workflowIdOf } from '../decision/names.ts';
-import { UnavailableError } from './errors.ts';
-import type { Link } from './link.ts';
-import { startOptionsOf } from './proposal.ts';
-import type { Records } from './records.ts';
+import { deriveActionKey, deriveOrigin } from '../content/ids.ts';
+import { meetsVerdict } from '../decision/approvals.ts';
+import { deny, findRefusal } from '../decision/gate.ts';
+import { listAll } from '../decision/lists.ts';
+import { type DecisionRecord, isFinal } from '../decision/record.ts';
+import type { Lookup } from '../decision/stored.ts';
+import { orUnavailable, type Withheld } from '../guard/execution.ts';
+import type { Answer, Gate, GrantRequest, Proposal, Target } from '../guard/gate.ts';
+import { NOT_PROPOSED_HERE } from '../guard/guard.ts';
+import { closeEdit, followEdit, isNewEdit, proposesInput, readProposal } from './actions.ts';
+import { presentRefusal } from './grant.ts';
+import { describeEnding, type Outcome, Pursuit } from './pursuit.ts';
+import type { Session } from './session.ts';
 
-/** A grant must be given this far into the caller's time, which leaves the rest for the answer to travel. */
-const GRANT_SHARE = 0.7;
-const FAILED_PRECONDITION = 9;
+type Call = Extract<Target, { kind: 'call' }>;
 
-export type GateRequest = Omit<AuthorizeRequest, 'notAfter'>;
+/** Only callers that race each other for one edit need more than one. */
+const MOST_FRESH_STARTS = 5;
 
-/** Asks decisions for their grant. */
-export class Gate {
-  /** How far Temporal's clock is known to be ahead of ours. */
-  private clockLead = 0;
+/** The guard's interface, on Temporal. */
+export class TemporalGate implements Gate {
+  constructor(private readonly session: Session) {}
 
-  constructor(
-    private readonly link: Link,
-    private readonly records: Records,
-  ) {}
-
-  /** With `start`, the same round trip creates the decision unless it exists. */
-  async ask(id: string, request: GateRequest, start?: DecisionStart): Promise<GateAnswer> {
-    const lastMoment = Date.now() + this.link.timeoutMs * GRANT_SHARE;
-    return this.link.call(async () => {
-      for (;;) {
-        const answer = await this.attempt(id, { ...request, notAfter: lastMoment + this.clockLead }, start);
-        if (answer.status !== 'unavailable' || Date.now() >= lastMoment) return answer;
-        if (answer.now !== undefined) this.clockLead = Math.max(0, answer.now - Date.now());
-      }
-    });
+  get beforeClose(): Gate['beforeClose'] {
+    return this.session.beforeClose;
   }
 
-  /** The SDK gives each attempt a random update id. A shared one would hand its stored grant to every caller. */
-  private async attempt(id: string, request: AuthorizeRequest, start?: DecisionStart): Promise<GateAnswer> {
-    const { workflow } = this.link.client;
-    const workflowId = workflowIdOf(id);
-    const args: [AuthorizeRequest] = [request];
-    try {
-      if (!start)
-        return await workflow.getHandle(workflowId).executeUpdate<GateAnswer, typeof args>(AUTHORIZE_UPDATE, { args });
-      const startWorkflowOperation = new WithStartWorkflowOperation(WORKFLOW_TYPES.decision, {
-        ...startOptionsOf(this.link, start),
-        workflowIdConflictPolicy: 'USE_EXISTING',
-      });
-      return await workflow.executeUpdateWithStart<never, GateAnswer, typeof args>(AUTHORIZE_UPDATE, {
-        args,
-        startWorkflowOperation,
-      } as never);
-    } catch (error) {
-      if (error instanceof WorkflowUpdateFailedError && error.cause instanceof ApplicationFailure) {
-        if (error.cause.type === GATE_REFUSAL) return error.cause.details?.[0] as GateRefusal;
-        if (error.cause.type === 'InvalidInput') throw new InvalidInputError(error.cause.message);
-      }
-      // Temporal drops an update, unaccepted, whose workflow task failed. The task's next attempt usually succeeds.
-      const { cause } = error as Error;
-      if (isGrpcServiceError(cause) && cause.code === FAILED_PRECONDITION) {
-        await sleep(200);
-        return { status: 'unavailable', reason: `The decision's workflow cannot take a request (${cause.details})` };
-      }
-      const mayHaveClosed = [WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, WorkflowUpdateFailedError];
-      if (!mayHaveClosed.some((kind) => error instanceof kind)) throw error;
-      const { record } = await this.records.read(id);
-      const refusal = refusalFor(record, request);
-      if (!refusal)
-        throw new UnavailableError('The decision did not answer the request for its grant', { cause: error });
-      return refusal;
+  async find(decisionId: string, tool: string): Promise<Proposal | Withheld> {
+    const record = await this.session.records.get(decisionId);
+    if (record.action.tool !== tool) return this.refuse(record, `The decision is about another tool than ${tool}`);
+    const proposal = await readProposal(this.session, record);
+    const hasNothingToJudge = !proposal.input && isFinal(record.state) && !record.execution;
+    return hasNothingToJudge ? (presentRefusal(describeEnding(record), record.id).answer as Withheld) : proposal;
+  }
+
+  async ask(request: GrantRequest): Promise<Answer | Proposal> {
+    const { target } = request;
+    for (let starts = 0; starts < MOST_FRESH_STARTS; starts++) {
+      const outcome = await (target.kind === 'call'
+        ? this.askForCall(request, target)
+        : this.askForNamed(request, target.decisionId));
+      if (outcome.status === 'edited') return readProposal(this.session, outcome.edit);
+      if (outcome.status !== 'changed') return outcome;
     }
+    const decisionId = target.kind === 'call' ? '' : target.decisionId;
+    return { status: 'unavailable', reason: 'Other callers keep changing this action', decisionId };
+  }
+
+  async declineEdit(decisionId: string, reason: string): Promise<void> {
+    await closeEdit(this.session, decisionId, reason);
+  }
+
+  waitWhilePending(decisionId: string, until: number, signal?: AbortSignal): Promise<boolean> {
+    return this.session.watch.waitWhilePending(decisionId, until, signal);
+  }
+
+  listRunnable(guard: { tool: string; type: string; agentId: string }): AsyncIterable<string> {
+    const { storage, temporal } = this.session;
+    const rows = listAll(storage.lists, { ...guard, taskQueue: temporal.taskQueue, runnable: true });
+    return (async function* () {
+      for await (const { id } of rows) yield id;
+    })();
+  }
+
+  private async askForCall(request: GrantRequest, call: Call): Promise<Outcome> {
+    const { temporal, storage } = this.session;
+    const { tool, judgement } = request;
+    const locate = (key?: string): { origin: string; actionKey: string } => {
+      const origin = deriveOrigin(temporal.keyring, { scope: call.scope, key, identity: judgement.identity });
+      return { origin, actionKey: deriveActionKey(temporal.keyring, origin, { ...judgement, tool }) };
+    };
+    const pursue = (where: ConstructorParameters<typeof Pursuit>[2]): Promise<Outcome> =>
+      orUnavailable(where.actionKey, async () => {
+        const waiting = await this.findWaitingCopy(request, { action: where.actionKey });
+        return waiting ?? new Pursuit(this.session, request, where).beginWithFirst();
+      });
+    if (!call.repeatable || call.key !== undefined) return pursue(locate(call.key));
+
+    // Each run is an action of its own, so the call goes on to the next one for as long as it finds one that has run.
+    const seriesKey = locate(' series').actionKey;
+    for (let { seriesNumber: number = 0 } = await storage.lookUp({ series: seriesKey }); ; number++) {
+      const outcome = await pursue({ ...locate(` repeat ${number}`), series: { key: seriesKey, number } });
+      const hasRun = outcome.status === 'spent' || (outcome.status === 'edited' && outcome.edit.execution);
+      if (!hasRun) return outcome;
+    }
+  }
+
+  private async askForNamed(request: GrantRequest, decisionId: string): Promise<Outcome> {
+    const { session } = this;
+    const { tool, judgement } = request;
+    const waiting = await this.findWaitingCopy(request, { decision: decisionId });
+    if (waiting) return waiting;
+    const from = await session.records.get(decisionId);
+    const { place, origin } = from.memory;
+    if (!place && !isNewEdit(from)) {
+      const heir = await followEdit(session, from);
+      return heir && heir.id !== from.id
+        ? { status: 'edited', edit: heir }
+        : presentRefusal(describeEnding(from), from.id).answer;
+    }
+
+    const isOnRecord = !origin || (place && judgement.trustsRecord);
+    const actionKey = isOnRecord
+      ? (place?.action ?? from.id)
+      : deriveActionKey(session.temporal.keyring, origin, { ...judgement, tool });
+    if (place && !proposesInput(session, from, judgement.input))
+      return this.refuse(from, 'The decision proposes other input');
+    if (place && place.action !== actionKey) return this.refuse(from, NOT_PROPOSED_HERE);
+    return new Pursuit(session, request, { actionKey, origin, from }).beginWithNamed(from);
+  }
+
+  /** A caller that is about to wait can learn from the database that it must, which costs Temporal nothing. */
+  private async findWaitingCopy(request: GrantRequest, lookup: Lookup): Promise<Answer | undefined> {
+    const { storage, temporal, caller, watch } = this.session;
+    if (!request.willWait || !watch.readsRows || request.target.kind === 'retry') return undefined;
+    const { record } = await storage.lookUp(lookup);
+    const { input, verdict } = request.judgement;
+    if (record?.state !== 'awaiting_review' || (verdict && !meetsVerdict(record, verdict))) return undefined;
+    const inputCommitment = temporal.keyring.for(record.id).commit(input);
+    const refusal = findRefusal(record, { tool: request.tool, inputCommitment, currentVerdict: verdict, caller });
+    return refusal?.status === 'pending' ? presentRefusal(refusal, record.id).answer : undefined;
+  }
+
+  private refuse({ id }: DecisionRecord, reason: string): Withheld {
+    return { ...deny(reason), decisionId: id };
   }
 }

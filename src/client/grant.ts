@@ -1,58 +1,69 @@
+import type { ExactInput } from '../content/exact-input.ts';
+import { commitTurn, type ModelTurn, Reports } from '../content/reports.ts';
+import type { GateAnswer } from '../decision/gate.ts';
 import type { DecisionStart } from '../decision/messages.ts';
-import type { ExactInput } from './content.ts';
-import { type Grant, orUnavailable, type Withheld } from './execution.ts';
-import { type ModelTurn, Reports } from './reports.ts';
+import { orUnavailable } from '../guard/execution.ts';
+import type { Answer } from '../guard/gate.ts';
+import type { Authorization } from './authorize.ts';
 import type { Session } from './session.ts';
 
-export const GRANTED_CALL = 'grant';
+const GRANTED_CALL = 'grant';
 /** How long a caller waits for Temporal to take the tool's return. Delivery goes on in the background after that. */
 const REPORT_MS = 2000;
 
-export interface GrantRequest<Input> {
+export interface DecisionRequest
+  extends Pick<Authorization, 'tool' | 'currentVerdict' | 'attempt' | 'checkOnly' | 'place' | 'summary'> {
   id: string;
-  tool: string;
-  input: ExactInput<Input>;
+  input: ExactInput;
   /** Creates the decision unless it exists. */
   start?: DecisionStart;
   modelTurn?: ModelTurn;
 }
 
-/** Asks once for a decision's grant, after all that this client has reported to it. */
-export async function requestGrant<Input>(
-  { link, gate, courier }: Session,
-  { id, tool, input, start, modelTurn }: GrantRequest<Input>,
-): Promise<Grant<Input> | Withheld> {
-  if (!(await courier.drain(id, link.timeoutMs))) {
-    return {
-      status: 'unavailable',
-      reason: `Earlier reports have not reached Temporal yet. ${courier.obstacle}`,
-      decisionId: id,
-    };
+export interface DecisionAnswer {
+  answer: Answer;
+  /** The decision is over, and its action may go on, or have gone on, in a successor. */
+  isOver: boolean;
+}
+
+/** Leaves out what only the client is meant to read. */
+export function presentRefusal(
+  refusal: Exclude<GateAnswer, { status: 'granted' }>,
+  decisionId: string,
+): DecisionAnswer {
+  const { isOver = false, now: _now, ...answer } = refusal as typeof refusal & { isOver?: boolean; now?: number };
+  return { answer: { ...answer, decisionId } as Answer, isOver };
+}
+
+/** Asks one decision for its grant, after all that this client has reported to it. */
+export async function requestGrant(session: Session, request: DecisionRequest): Promise<DecisionAnswer> {
+  const { temporal, authorizer, reportQueue, caller } = session;
+  const { id, input, start, modelTurn, ...asked } = request;
+  if (!(await reportQueue.drain(id, temporal.timeoutMs))) {
+    const reason = `Earlier reports have not reached Temporal yet. ${reportQueue.obstacle}`;
+    return presentRefusal({ status: 'unavailable', reason }, id);
   }
-  const keys = link.keyring.for(id);
-  const reports = new Reports(keys, link.captureContent);
+  const keys = temporal.keyring.for(id);
+  const reports = new Reports(session.captureContent);
   const call = GRANTED_CALL;
   const content = reports.content({ input: input.json });
   // A decision that began with this turn drops it as a repeat. Two contents would not fit one message.
-  const turn = start?.modelCompleted ?? (modelTurn && reports.guardedTurn(modelTurn));
+  const turn = start?.modelCompleted ?? (modelTurn && commitTurn(keys, reports.modelCompleted(modelTurn)));
   const model = turn && content ? { ...turn, content: undefined } : turn;
-  const currentVerdict = start?.policy?.decision;
-  const askedAt = Date.now();
-  const answer = await orUnavailable(id, () =>
-    gate.ask(id, { tool, call, inputCommitment: keys.commit(input), currentVerdict, model, content }, start),
-  );
-  if (answer.status === 'unavailable') {
-    return { ...answer, reason: link.diagnosis.blameAttributes(askedAt)?.message ?? answer.reason, decisionId: id };
-  }
-  if (answer.status !== 'granted') return { ...answer, decisionId: id };
+  const authorization = { ...asked, call, caller, inputCommitment: keys.commit(input), model, content };
+  const answer = await orUnavailable(id, () => authorizer.ask(id, authorization, start));
+  if (answer.status !== 'granted') return presentRefusal(answer, id);
   return {
-    ...answer,
-    decisionId: id,
-    input: input.value(),
-    call,
-    async report(result) {
-      courier.post(id, 'tool_executed', () => reports.toolExecuted({ ...result, tool, call }));
-      if (!(await courier.drain(id, REPORT_MS))) courier.warnOfDelay(id);
+    isOver: false,
+    answer: {
+      ...answer,
+      decisionId: id,
+      input: input.value(),
+      call,
+      async report(result) {
+        reportQueue.post(id, 'tool_executed', () => reports.toolExecuted({ ...result, tool: asked.tool, call }));
+        if (!(await reportQueue.drain(id, REPORT_MS))) reportQueue.warnOfDelay(id);
+      },
     },
   };
 }

@@ -1,78 +1,81 @@
-import type { WorkflowStartOptions } from '@temporalio/client';
-import { LimitError } from '../decision/errors.ts';
+import { WorkflowExecutionAlreadyStartedError, type WorkflowStartOptions } from '@temporalio/client';
+import type { ExactInput } from '../content/exact-input.ts';
+import { commitTurn, type ModelTurn, Reports } from '../content/reports.ts';
+import { type CallContext, sealForReview } from '../content/sealed-call.ts';
 import { LIMITS } from '../decision/limits.ts';
 import type { About, DecisionStart } from '../decision/messages.ts';
-import { workflowIdOf } from '../decision/names.ts';
+import { WORKFLOW_TYPES } from '../decision/names.ts';
 import { parseStart } from '../decision/parse.ts';
-import type { DecisionStatus } from '../decision/record.ts';
-import { asMarkdownText } from '../decision/values.ts';
+import { byteSize } from '../decision/values.ts';
 import type { Verdict } from '../decision/verdict.ts';
-import { commitmentOf } from '../loopgrid/canonical.ts';
-import type { ExactInput } from './content.ts';
-import type { DecisionKeys } from './keys.ts';
-import type { Link } from './link.ts';
-import { type ModelTurn, Reports } from './reports.ts';
+import { describeWorkflow } from '../decision/workflow-options.ts';
+import { digestJson } from '../loopgrid/canonical.ts';
+import type { Session } from './session.ts';
+import type { TemporalConnection } from './temporal.ts';
 
-export interface Proposal extends About, Pick<DecisionStart, 'id' | 'follows' | 'idempotencyKey' | 'origin'> {
+type Lineage = 'id' | 'follows' | 'idempotencyKey' | 'origin' | 'hasIdentity' | 'place' | 'editOf';
+
+export interface NewDecision extends About, Pick<DecisionStart, Lineage> {
   action: { tool?: string; summary?: string; details?: Record<string, unknown> };
   policy?: Verdict;
   modelTurn?: ModelTurn;
+  input?: ExactInput;
+  callContext?: CallContext;
 }
 
-/** What a list shows of a decision without asking its workflow. */
-export interface Memo {
-  type: string;
-  agentId: string;
-  tool?: string;
-  summary?: string;
-  requestedBy?: string;
-  /** Tells a repeated start from one with another action. */
-  action?: string;
-}
+/** Room for the names of the sealed fields. */
+const FIELD_BYTES = 64;
 
-export function sealForReview(keys: DecisionKeys, input: ExactInput): string {
-  const sealed = keys.seal(input);
-  if (sealed.length > LIMITS.messageBytes) throw LimitError.messageSize('An input that needs review, once sealed,');
-  return sealed;
-}
+/** Makes a workflow's input, in which the tool's input is a commitment, and also sealed unless it is too large. */
+export function makeStart(
+  session: Session,
+  { modelTurn, input, callContext, ...proposal }: NewDecision,
+): DecisionStart {
+  const declared = parseStart({ ...proposal, format: 2, caller: session.caller });
+  const keys = session.temporal.keyring.for(declared.id);
+  const reports = new Reports(session.captureContent);
+  const modelCompleted = modelTurn && commitTurn(keys, reports.modelCompleted(modelTurn));
+  const start = { ...declared, modelCompleted };
+  if (!input) return parseStart(start);
 
-/** Turns a proposal into a workflow's input, in which the tool's input is a commitment, and sealed if it may be held. */
-export function startOf(link: Link, { modelTurn, ...proposal }: Proposal, input?: ExactInput): DecisionStart {
-  const declared = parseStart(proposal);
-  const keys = link.keyring.for(declared.id);
-  const reports = new Reports(keys, link.captureContent);
+  const { action } = start;
+  action.inputCommitment = keys.commit(input);
+  action.content = reports.content({ input: input.json });
+  const room = LIMITS.messageBytes - FIELD_BYTES - byteSize(start);
   const mayBeHeld = (declared.policy?.decision ?? 'human_approval_required') === 'human_approval_required';
-  const exact = input && {
-    inputCommitment: keys.commit(input),
-    sealedInput: mayBeHeld ? sealForReview(keys, input) : undefined,
-    content: reports.content({ input: input.json }),
-  };
-  const modelCompleted = modelTurn && reports.guardedTurn(modelTurn);
-  return parseStart({ ...declared, action: { ...declared.action, ...exact }, modelCompleted });
+  const sealContext = (context: CallContext): string => keys.sealJson('context', context);
+  const shortContext =
+    callContext &&
+    sealContext(callContext.given ? { ...callContext, given: undefined, schemaCheck: 'fit' } : callContext);
+  // Sealing makes a text a third longer, so one that is plainly too long is not worth the work.
+  const sealedInput = mayBeHeld
+    ? sealForReview(keys, input)
+    : input.toString().length < room
+      ? keys.seal(input)
+      : undefined;
+  const roomLeft = room - (sealedInput?.length ?? 0);
+  if (mayBeHeld || roomLeft >= (shortContext?.length ?? 0)) action.sealedInput = sealedInput;
+  const wholeContext = callContext?.given && callContext.given.length < roomLeft ? sealContext(callContext) : undefined;
+  action.sealedContext = wholeContext && wholeContext.length <= roomLeft ? wholeContext : shortContext;
+  return parseStart(start);
 }
 
-export function actionDigest({ action: { tool, summary, details, inputCommitment } }: DecisionStart): string {
-  return commitmentOf([tool, inputCommitment ?? summary, details].map((part) => part ?? null)).slice(0, 32);
+/** Tells a repeated start from one with another action. */
+export function digestAction({ action: { tool, summary, details, inputCommitment } }: DecisionStart): string {
+  return digestJson([tool, inputCommitment ?? summary, details].map((part) => part ?? null)).slice(0, 32);
 }
 
-export function memoOf({
-  type,
-  agentId,
-  action,
-  requestedBy,
-}: Pick<DecisionStatus, 'type' | 'agentId' | 'action' | 'requestedBy'>): Memo {
-  return { type, agentId, tool: action.tool, summary: action.summary, requestedBy };
+export function makeStartOptions({ taskQueue }: TemporalConnection, start: DecisionStart): WorkflowStartOptions {
+  return { ...describeWorkflow(start), taskQueue, memo: { decision: { action: digestAction(start) } } };
 }
 
-/** The options with which a decision's workflow starts. A closed id is never started again. */
-export function startOptionsOf(link: Link, start: DecisionStart): WorkflowStartOptions {
-  return {
-    workflowId: workflowIdOf(start.id),
-    args: [start],
-    taskQueue: link.taskQueue,
-    workflowIdReusePolicy: 'REJECT_DUPLICATE',
-    memo: { decision: { ...memoOf({ ...start, agentId: start.agent.id }), action: actionDigest(start) } },
-    staticSummary: asMarkdownText(start.action.summary ?? start.action.tool ?? start.type, 90),
-    staticDetails: `${asMarkdownText(start.agent.id)} proposes ${asMarkdownText(start.action.tool ?? start.type)}`,
-  };
+/** Starts a decision's workflow, and says whether it is new. */
+export async function startWorkflow(temporal: TemporalConnection, start: DecisionStart): Promise<boolean> {
+  const options = { ...makeStartOptions(temporal, start), workflowIdConflictPolicy: 'FAIL' as const };
+  return temporal
+    .call(() => temporal.client.workflow.start(WORKFLOW_TYPES.decision, options))
+    .then(
+      () => true,
+      (error) => (error instanceof WorkflowExecutionAlreadyStartedError ? false : Promise.reject(error)),
+    );
 }

@@ -1,12 +1,22 @@
-import { QueryRejectedError, WorkflowFailedError, WorkflowNotFoundError } from '@temporalio/client';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  QueryNotRegisteredError,
+  QueryRejectedError,
+  WorkflowFailedError,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+import { RefusedError, UnknownDecisionError, UnreadableDecisionError } from '../decision/errors.ts';
 import type { TimelineEntry } from '../decision/evidence.ts';
+import { upgradeRecord } from '../decision/format-1.ts';
 import type { DecisionStart } from '../decision/messages.ts';
 import { lateWorkflowIdOf, QUERIES, workflowIdOf } from '../decision/names.ts';
-import { type DecisionRecord, isFinal } from '../decision/record.ts';
-import { RefusedError, UnknownDecisionError } from './errors.ts';
-import type { Link } from './link.ts';
-import { query } from './query.ts';
+import type { DecisionRecord } from '../decision/record.ts';
+import { markForgotten, markTerminated } from '../decision/terminated.ts';
+import { findGrpcStatus, GRPC } from '../namespace/failures.ts';
 import { isCoreId, restoreFromCore } from './restore.ts';
+import type { Storage } from './storage.ts';
+import type { TemporalConnection } from './temporal.ts';
+import { readUnstarted } from './unstarted.ts';
 
 export interface Reading {
   record: DecisionRecord;
@@ -21,106 +31,161 @@ export async function unlessMissing<T>(read: Promise<T>): Promise<T | undefined>
   return read.catch((error) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)));
 }
 
-/** A terminated workflow still answers queries as if it were running. This says what has become of it. */
-function asTerminated(record: DecisionRecord): DecisionRecord {
-  const { evidence, memory } = record;
-  if (evidence.pending > 0) {
-    evidence.error = `The workflow was terminated, and ${evidence.pending} of its events are stranded in its history`;
-    Object.assign(evidence, { stranded: (evidence.stranded ?? 0) + evidence.pending, pending: 0, waiting: 0 });
-  }
-  memory.waitingOutcomes = [];
-  memory.escalateAt = undefined;
-  if (record.execution?.status === 'running') record.execution.status = 'unknown';
-  if (!isFinal(record.state)) record.state = record.execution ? 'unconfirmed' : 'cancelled';
-  return { ...record, deadline: undefined };
-}
-
-/** Reads a decision wherever it is: in its open workflow, in that workflow's result, in late facts, or only in Core. */
+/** Reads a decision wherever it is: in its open workflow, in that workflow's result, in late facts, or in the database. */
 export class Records {
-  constructor(private readonly link: Link) {}
+  constructor(
+    private readonly temporal: TemporalConnection,
+    private readonly storage: Storage,
+  ) {}
 
-  /** Call it within `link.call`. */
+  /** Takes our id or Core's. Call it within `temporal.call`. */
   async read(id: string): Promise<Reading> {
-    const reading = (await this.find(id)) ?? (isCoreId(id) ? await this.findByCoreId(id) : undefined);
+    const reading = (await this.findInTemporal(id)) ?? (await this.findElsewhere(id));
     if (!reading) throw new UnknownDecisionError(id);
     return reading;
   }
 
   async get(id: string): Promise<DecisionRecord> {
-    return (await this.link.call(() => this.read(id))).record;
+    return (await this.temporal.call(() => this.read(id))).record;
   }
 
   getIfKnown(id: string): Promise<DecisionRecord | undefined> {
     return this.get(id).catch((error) => (error instanceof UnknownDecisionError ? undefined : Promise.reject(error)));
   }
 
+  /** Our id for a decision. Its keys are derived from that, never from Core's. */
+  async resolveId(id: string): Promise<string> {
+    return isCoreId(id) ? (await this.get(id)).id : id;
+  }
+
+  /** The present state of a decision of which the database has this copy. */
+  async refresh(stored: DecisionRecord): Promise<Reading> {
+    const fresh = await this.temporal.call(() => this.findInTemporal(stored.id));
+    return fresh?.record.runId === stored.runId ? fresh : { record: markForgotten(stored), isOpen: false };
+  }
+
   /** Waits, without polling, for a decision in a final state to close. */
   async whenClosed(id: string, deadline: number): Promise<DecisionRecord> {
-    const closed = (): Promise<DecisionRecord> => this.link.client.workflow.result(workflowIdOf(id));
-    const [own, late] = await this.link.call(
+    const closed = (): Promise<DecisionRecord> => this.temporal.client.workflow.result(workflowIdOf(id));
+    const [own, late] = await this.temporal.call(
       () => Promise.all([closed(), this.readRun(lateWorkflowIdOf(id))]),
       deadline,
     );
-    return late?.record.runId === own.runId ? late.record : own;
+    return late?.record.runId === own.runId ? late.record : upgradeRecord(own);
   }
 
   async proposal(id: string): Promise<DecisionStart> {
-    const handle = this.link.client.workflow.getHandle(workflowIdOf(id));
-    const start = await this.link.call(() => unlessMissing(query<DecisionStart>(handle, QUERIES.proposal)));
+    const { client } = this.temporal;
+    const ask = (): Promise<DecisionStart | undefined> =>
+      unlessMissing(client.workflow.getHandle(workflowIdOf(id)).query<DecisionStart>(QUERIES.proposal)).catch(
+        async (error) => (await readUnstarted(client, workflowIdOf(id)))?.start ?? this.explainFailedQuery(id, error),
+      );
+    const start =
+      (await this.temporal.call(ask)) ?? (await this.storage.lookUp({ decision: id, withStart: true })).start;
     if (!start) throw new UnknownDecisionError(id);
     return start;
   }
 
-  /** The events that the decision's workflows accepted and Temporal still has, each with its receipt if it has one. */
-  async timeline({ id, memory }: DecisionRecord): Promise<TimelineEntry[]> {
-    const { workflow } = this.link.client;
+  /** The events that the decision accepted, each with its receipt if it has one. */
+  async timeline(record: DecisionRecord): Promise<TimelineEntry[]> {
+    const { id, memory } = record;
+    const { client, keyring } = this.temporal;
+    if (record.terminated && (await this.temporal.call(() => readUnstarted(client, workflowIdOf(id))))) return [];
     const runs = [
-      workflow.getHandle(workflowIdOf(id)),
-      ...memory.lateRuns.map((run) => workflow.getHandle(lateWorkflowIdOf(id), run)),
+      client.workflow.getHandle(workflowIdOf(id)),
+      ...memory.lateRuns.map((run) => client.workflow.getHandle(lateWorkflowIdOf(id), run)),
     ];
-    const entries: TimelineEntry[] = [];
+    const entries = new Map<number, TimelineEntry>();
     for (const run of runs) {
-      for (let skip = 0; (entries.at(-1)?.index ?? -1) < memory.events - 1; ) {
-        const page = await this.link.call(() => unlessMissing(query<TimelineEntry[]>(run, QUERIES.timeline, { skip })));
+      for (let skip = 0; entries.size < memory.events; ) {
+        const ask = (): Promise<TimelineEntry[] | undefined> =>
+          unlessMissing(run.query<TimelineEntry[], [object]>(QUERIES.timeline, { skip })).catch((error) =>
+            this.explainFailedQuery(id, error),
+          );
+        const page = await this.temporal.call(ask);
         if (!page?.length) break;
-        entries.push(...page);
+        for (const entry of page) entries.set(entry.index, entry);
         skip += page.length;
       }
     }
-    return entries;
+    if (entries.size < memory.events && this.storage.hasDatabase) {
+      const stored = await this.storage.read((queries, { readEvents }) => readEvents(queries, keyring, id));
+      for (const { entry } of stored) if (entry && !entries.has(entry.index)) entries.set(entry.index, entry);
+    }
+    return [...entries.values()].sort((first, second) => first.index - second.index);
   }
 
-  private async find(id: string): Promise<Reading | undefined> {
+  /** Undefined if Temporal has no workflow for this id. Call it within `temporal.call`. */
+  async findInTemporal(id: string): Promise<Reading | undefined> {
     const own = await this.readRun(workflowIdOf(id));
     if (own?.isOpen) return own;
     const late = await this.readRun(lateWorkflowIdOf(id));
     return late && (!own || late.record.runId === own.record.runId) ? { record: late.record, isOpen: false } : own;
   }
 
-  private async findByCoreId(coreId: string): Promise<Reading | undefined> {
-    const restored = await restoreFromCore(this.link, coreId);
-    const known = restored?.ownId === undefined ? undefined : await this.find(restored.ownId);
-    return known?.record.coreDecisionId === coreId ? known : restored && { record: restored.record, isOpen: false };
+  private async findElsewhere(id: string): Promise<Reading | undefined> {
+    const { record } = await this.storage.lookUp({ decision: id });
+    if (record) return record.id === id ? { record: markForgotten(record), isOpen: false } : this.refresh(record);
+    if (!isCoreId(id)) return undefined;
+    // The row may not have Core's id yet, or the decision may be older than the database.
+    const restored = await restoreFromCore(this.temporal, id);
+    const known = restored?.ownId === undefined ? undefined : await this.findInTemporal(restored.ownId);
+    return known?.record.coreDecisionId === id ? known : restored && { record: restored.record, isOpen: false };
   }
 
   private async readRun(workflowId: string): Promise<Reading | undefined> {
     try {
-      const record = await unlessMissing(
-        query<DecisionRecord>(this.link.openWorkflows.getHandle(workflowId), QUERIES.record),
-      );
+      const record = await unlessMissing(this.readOpenRun(workflowId));
       return record && { record, isOpen: true };
     } catch (error) {
-      if (!(error instanceof QueryRejectedError)) throw error;
-      const handle = this.link.client.workflow.getHandle(workflowId);
-      if (error.status !== COMPLETED && error.status !== FAILED) {
-        return { record: asTerminated(await query(handle, QUERIES.record)), isOpen: false };
-      }
-      const record = await handle.result().catch((failure) => {
-        throw failure instanceof WorkflowFailedError
-          ? new RefusedError(workflowId, failure.cause?.message ?? '')
-          : failure;
-      });
-      return { record, isOpen: false };
+      if (!(error instanceof QueryRejectedError)) return this.explainFailedQuery(workflowId, error);
+      const isCutShort = error.status !== COMPLETED && error.status !== FAILED;
+      const record = await unlessMissing(isCutShort ? this.readTerminated(workflowId) : this.readResult(workflowId));
+      return record && { record, isOpen: false };
     }
+  }
+
+  /** A query is answered even in the middle of a turn, so this asks again until the signals sent before it are read. */
+  private async readOpenRun(workflowId: string): Promise<DecisionRecord> {
+    const handle = this.temporal.openWorkflows.getHandle(workflowId);
+    let received: number | undefined;
+    for (let pause = 0; ; pause = Math.min(pause * 2 + 1, 100)) {
+      const record = await handle.query<DecisionRecord>(QUERIES.record);
+      const { backlog, memory } = record;
+      received ??= backlog?.signalsReceived;
+      if (!backlog || backlog.waitsForDatabase || (backlog.isAdmitted && memory.signalsRead >= (received ?? 0))) {
+        return upgradeRecord(record);
+      }
+      if (pause > 0) await sleep(pause);
+    }
+  }
+
+  private async readResult(workflowId: string): Promise<DecisionRecord> {
+    try {
+      return upgradeRecord(await this.temporal.client.workflow.result(workflowId));
+    } catch (error) {
+      throw error instanceof WorkflowFailedError ? new RefusedError(workflowId, error.cause?.message ?? '') : error;
+    }
+  }
+
+  /** A terminated workflow still answers queries as if it were running, unless it never ran or cannot be replayed. */
+  private async readTerminated(workflowId: string): Promise<DecisionRecord> {
+    const { client } = this.temporal;
+    const unstarted = await readUnstarted(client, workflowId);
+    if (unstarted) return markTerminated(unstarted.record);
+    try {
+      return markTerminated(upgradeRecord(await client.workflow.getHandle(workflowId).query(QUERIES.record)));
+    } catch (error) {
+      if (!(error instanceof QueryNotRegisteredError)) throw error;
+      const { record } = await this.storage.lookUp({ decision: workflowId.replace(/^[^/]*\//, '') });
+      return record ? markTerminated(record) : this.explainFailedQuery(workflowId, error);
+    }
+  }
+
+  private explainFailedQuery(id: string, cause: unknown): never {
+    // The SDK gives this class to every query that a worker failed.
+    const hasFailed =
+      cause instanceof QueryNotRegisteredError || findGrpcStatus(cause)?.code === GRPC.failedPrecondition;
+    throw hasFailed ? new UnreadableDecisionError(id.replace(/^decision(-late)?\//, ''), cause) : cause;
   }
 }

@@ -1,11 +1,11 @@
+import { UnavailableError, UnknownDecisionError } from '../decision/errors.ts';
 import { newRecord } from '../decision/machine.ts';
 import type { DecisionStart } from '../decision/messages.ts';
 import type { DecisionRecord, State } from '../decision/record.ts';
 import type { Verdict } from '../decision/verdict.ts';
 import { CoreError } from '../loopgrid/client.ts';
 import type { DecisionView, Payload } from '../loopgrid/wire.ts';
-import { UnavailableError, UnknownDecisionError } from './errors.ts';
-import type { Link } from './link.ts';
+import type { TemporalConnection } from './temporal.ts';
 
 export function isCoreId(id: string): boolean {
   return /^dec_[0-9a-f]+$/.test(id);
@@ -17,16 +17,16 @@ export function ownIdIn({ events }: DecisionView): string | undefined {
   return metadata?.loopgrid_temporal?.id;
 }
 
-/** Rebuilds as much of a decision as late facts need from Core, once Temporal has forgotten it. */
+/** Rebuilds as much of a decision as late facts need from Core, for one that is older than the database. */
 export async function restoreFromCore(
-  link: Link,
+  temporal: TemporalConnection,
   coreId: string,
 ): Promise<{ record: DecisionRecord; ownId?: string } | undefined> {
-  if (!link.core)
+  if (!temporal.core)
     throw new UnknownDecisionError(coreId, "To look up Core's id, set LOOPGRID_BASE_URL and LOOPGRID_API_KEY.");
   try {
-    const view = await link.core.client.getDecision(coreId, { signal: AbortSignal.timeout(link.timeoutMs) });
-    if (view.summary.workspace_id !== link.core.workspaceId) return undefined;
+    const view = await temporal.core.client.getDecision(coreId, { signal: AbortSignal.timeout(temporal.timeoutMs) });
+    if (view.summary.workspace_id !== temporal.core.workspaceId) return undefined;
     return { record: recordOf(coreId, view), ownId: ownIdIn(view) };
   } catch (cause) {
     if (!(cause instanceof CoreError)) throw cause;
@@ -38,7 +38,13 @@ export async function restoreFromCore(
 function recordOf(coreId: string, { summary, events }: DecisionView): DecisionRecord {
   const last = (...types: string[]): Payload | undefined =>
     events.findLast(({ event_type }) => types.includes(event_type))?.payload;
-  const start = { id: coreId, type: String(summary.decision_type), agent: { id: events[0]?.actor.id }, action: {} };
+  const start = {
+    format: 2,
+    id: coreId,
+    type: String(summary.decision_type),
+    agent: { id: events[0]?.actor.id },
+    action: {},
+  };
   const record = newRecord(start as DecisionStart, coreId, Date.parse(summary.created_at));
   const decision = last('policy_evaluated')?.decision as Verdict['decision'] | undefined;
   const returned = last('tool_executed', 'tool_result');

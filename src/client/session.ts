@@ -1,30 +1,42 @@
-import { Courier } from './courier.ts';
-import { Gate } from './gate.ts';
-import { type ConnectOptions, Link } from './link.ts';
-import { Messenger } from './messenger.ts';
+import { ReportQueue } from '../guard/report-queue.ts';
+import { Authorizer } from './authorize.ts';
 import { Records } from './records.ts';
+import { Signals } from './signals.ts';
+import { Storage } from './storage.ts';
+import { type ConnectOptions, TemporalConnection } from './temporal.ts';
+import { HistoryWatch, type PendingWatch, RowWatch } from './watch.ts';
 
 /** The parts that all of one client's decisions share. */
 export interface Session {
-  link: Link;
+  temporal: TemporalConnection;
+  storage: Storage;
   records: Records;
-  gate: Gate;
-  messenger: Messenger;
-  courier: Courier;
+  authorizer: Authorizer;
+  signals: Signals;
+  reportQueue: ReportQueue;
+  watch: PendingWatch;
   /** Background work that must end before the connection does. */
   beforeClose: Set<() => Promise<void>>;
+  captureContent: boolean;
+  /** In the server, the name of the token on whose behalf it acts. */
+  caller?: string;
 }
 
-export function openSession(options: ConnectOptions): Session {
-  const link = new Link(options);
-  const records = new Records(link);
-  const messenger = new Messenger(link, records);
+/** A server has the database, and passes on messages from callers that it does not trust. */
+export function openSession(options: ConnectOptions, { isServer = false } = {}): Session {
+  const temporal = new TemporalConnection(options);
+  const storage = new Storage(temporal, isServer);
+  const records = new Records(temporal, storage);
+  const signals = new Signals(temporal, records, isServer);
   return {
-    link,
+    temporal,
+    storage,
     records,
-    messenger,
-    gate: new Gate(link, records),
-    courier: new Courier(messenger),
+    signals,
+    authorizer: new Authorizer(temporal, records),
+    reportQueue: new ReportQueue(signals),
+    watch: isServer ? new RowWatch(storage) : new HistoryWatch(temporal, records),
     beforeClose: new Set(),
+    captureContent: options.captureContent ?? false,
   };
 }

@@ -3,7 +3,15 @@ import type { Journal } from './journal.ts';
 import type { ToolExecuted, ToolRequested } from './messages.ts';
 import { releaseOutcomes } from './outcomes.ts';
 import { isWithheld } from './permission.ts';
-import { type DecisionRecord, type IncidentCode, isFinal, isoTime, type OpenCall } from './record.ts';
+import {
+  type DecisionRecord,
+  type ExecutionStatus,
+  type IncidentCode,
+  isFinal,
+  isoTime,
+  type OpenCall,
+} from './record.ts';
+import { noteEffect } from './runs.ts';
 
 const CALL_INCIDENTS: Partial<Record<IncidentCode, string>> = {
   unauthorized_call: 'A tool was called under a decision that was held or refused',
@@ -37,7 +45,34 @@ export function recordReturn(journal: Journal, message: ToolExecuted): void {
   const flagged = call.flagged ?? (isWithheld(record) ? 'unauthorized_call' : undefined);
   writeCall(journal, { ...call, flagged }, draft);
   if (!flagged) record.memory.returnWritten = true;
-  if (call.own) markExecution(journal, openCalls.some(({ own }) => own) ? 'running' : message.status, 'observed');
+  if (!call.own) return;
+  const status = openCalls.some(({ own }) => own) ? 'running' : message.status;
+  if (status === 'unknown')
+    markUncertain(journal, 'The run was cut or aborted, so it may or may not have taken effect');
+  else markExecution(journal, status, 'observed');
+}
+
+/** Nobody knows whether the action took effect, so a person must find out. */
+export function markUncertain(journal: Journal, reason: string): void {
+  const wasUncertain = journal.record.state === 'uncertain';
+  journal.flag('execution_uncertain', reason);
+  markExecution(journal, 'unknown', 'observed');
+  if (journal.record.state === 'uncertain' && !wasUncertain) journal.notify('execution_uncertain');
+}
+
+/**
+ * The database says that this decision was claimed, and its history shows no grant. Either the worker died between the
+ * two, or Temporal was restored from before the grant. In the second case the tool has run.
+ */
+export function recordLostClaim(journal: Journal): void {
+  const { record } = journal;
+  record.memory.hasLostClaim = false;
+  record.execution = { source: 'grant', at: isoTime(journal.now), status: 'unknown' };
+  record.memory.openCalls.push({ tool: record.action.tool ?? '', own: true });
+  // These two states promise that no grant was taken.
+  if (record.state === 'expired' || record.state === 'cancelled') journal.enter('unconfirmed');
+  markUncertain(journal, 'The action was claimed and its history shows no grant, so it may or may not have run');
+  if (record.state === 'awaiting_review') journal.enter('unconfirmed');
 }
 
 /** Moves a permitted decision to the state that its execution has reached. */
@@ -75,13 +110,11 @@ function findOpenCall(record: DecisionRecord, { tool, call }: ToolExecuted): Ope
 function writeCall(journal: Journal, { flagged }: OpenCall, draft: EvidenceDraft): void {
   if (flagged) journal.flag(flagged, CALL_INCIDENTS[flagged] ?? flagged, factsOf(draft));
   else journal.write(draft);
+  // A second run that was only observed may have taken effect, however the first one went.
+  if (flagged === 'repeated_call') noteEffect(journal.record.memory, false, journal.now);
 }
 
-function markExecution(
-  journal: Journal,
-  status: 'running' | 'completed' | 'failed',
-  source: 'grant' | 'observed',
-): void {
+function markExecution(journal: Journal, status: ExecutionStatus, source: 'grant' | 'observed'): void {
   const { record } = journal;
   record.execution = { source, at: isoTime(journal.now), ...record.execution, status };
   advanceExecution(journal);

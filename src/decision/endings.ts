@@ -1,3 +1,4 @@
+import { markUncertain, recordLostClaim } from './calls.ts';
 import { reviewFacts } from './evidence.ts';
 import { type Journal, MisplacedError } from './journal.ts';
 import type { SignalMessage } from './messages.ts';
@@ -29,15 +30,25 @@ export function recordCancellation(journal: Journal, { by, reason }: SignalMessa
   endUnused(journal, 'cancelled', `Cancelled while ${state}`, { by, reason });
 }
 
+/** Ends a decision that can no longer run as it stands, so that a successor can take its place. */
+export function supersede(journal: Journal, reason: string): void {
+  endUnused(journal, 'superseded', reason, {});
+}
+
+export function closeEdit(journal: Journal, { reason, movedTo }: SignalMessage<'close_edit'>): void {
+  const { state, memory } = journal.record;
+  if (isFinal(state) || memory.place) throw new MisplacedError('the decision is no edit that waits to be judged');
+  memory.movedTo = movedTo;
+  endUnused(journal, movedTo ? 'superseded' : 'edit_declined', reason, {});
+}
+
 function runOut(journal: Journal): void {
   const { record } = journal;
   const { state } = record;
   if (state === 'executing') {
-    if (record.execution) record.execution.status = 'unknown';
-    journal.flag('execution_uncertain', 'The tool started and no return was reported, so it may or may not have run');
-    journal.enter('uncertain');
-    releaseOutcomes(journal);
-    if (record.state === 'uncertain') journal.notify('execution_uncertain');
+    markUncertain(journal, 'The tool started and no return was reported, so it may or may not have run');
+  } else if (record.memory.hasLostClaim) {
+    recordLostClaim(journal);
   } else if (state === 'uncertain' || state === 'awaiting_outcome') {
     journal.flag('outcome_overdue', `No outcome was reported while ${state}`);
     journal.enter('unconfirmed');
@@ -48,7 +59,9 @@ function runOut(journal: Journal): void {
   }
 }
 
-function endUnused(journal: Journal, ending: 'expired' | 'cancelled', reason: string, more: object): void {
+type Ending = 'expired' | 'cancelled' | 'superseded' | 'edit_declined';
+
+function endUnused(journal: Journal, ending: Ending, reason: string, more: object): void {
   const { state, reviews } = journal.record;
   // Approvals short of the quorum have no event of their own.
   const approvals = state === 'awaiting_review' && reviews.length > 0 ? reviews.map(reviewFacts) : undefined;
@@ -58,7 +71,7 @@ function endUnused(journal: Journal, ending: 'expired' | 'cancelled', reason: st
     journal.enter('unconfirmed');
   } else {
     journal.flag(ending, reason, facts);
-    journal.enter(ending);
+    journal.enter(ending === 'expired' ? 'expired' : 'cancelled');
   }
   releaseOutcomes(journal);
 }

@@ -52,7 +52,7 @@ export const SYSTEM_ACTOR = { type: 'system', id: 'loopgrid-temporal' } as const
 
 export function creationEvent(start: DecisionStart, runId: string, startedAt: string): EvidenceDraft {
   const { tool, summary, details, inputCommitment, content } = start.action;
-  const { id, follows, requestedBy } = start;
+  const { id, follows, requestedBy, caller } = start;
   return {
     type: 'decision_created',
     actor: { type: 'agent', id: start.agent.id },
@@ -66,7 +66,15 @@ export function creationEvent(start: DecisionStart, runId: string, startedAt: st
       proposed_action: { ...details, tool, summary, input_commitment: inputCommitment, content },
       metadata: {
         ...start.metadata,
-        loopgrid_temporal: { format: 1, id, run_id: runId, started_at: startedAt, requested_by: requestedBy, follows },
+        loopgrid_temporal: {
+          format: 1,
+          id,
+          run_id: runId,
+          started_at: startedAt,
+          requested_by: requestedBy,
+          follows,
+          caller,
+        },
       },
     },
   };

@@ -1,20 +1,31 @@
-import { recordRequest } from './calls.ts';
+/** What a decision answers to a request for its grant, as far as its own record can say. */
+
+import { meetsVerdict } from './approvals.ts';
 import { incidentEvent } from './evidence.ts';
 import type { Journal } from './journal.ts';
+import { LIMITS } from './limits.ts';
 import type { AuthorizeRequest } from './messages.ts';
-import { type DecisionRecord, type ExecutionStatus, isFinal } from './record.ts';
+import { type DecisionRecord, type ExecutionStatus, hasIncident, isFinal } from './record.ts';
+import { isFailure } from './runs.ts';
 
-export type GateRefusal =
+export type Refusal =
   | { status: 'pending'; reason: string }
   /** `edited` says that a reviewer suggested another input. */
   | { status: 'denied'; reason: string; edited?: boolean }
   | { status: 'spent'; reason: string; execution: ExecutionStatus }
-  /** `now` is the workflow's clock, by which a caller that is still there corrects its `notAfter`. */
-  | { status: 'unavailable'; reason: string; now?: number };
+  | { status: 'unavailable'; reason: string };
 
-export type GateAnswer = { status: 'granted'; idempotencyKey: string } | GateRefusal;
+export type GateRefusal = Refusal & {
+  /** The decision is over, and its action may go on, or have gone on, in a successor. */
+  isOver?: boolean;
+  /** The workflow's clock, if the request can be sent again at once. By it the caller corrects its `notAfter`. */
+  now?: number;
+};
 
-type Call = Pick<AuthorizeRequest, 'tool' | 'inputCommitment' | 'currentVerdict'>;
+/** `authorized` answers `checkOnly`, and is no grant. */
+export type GateAnswer = { status: 'granted'; idempotencyKey: string } | { status: 'authorized' } | GateRefusal;
+
+export type Call = Pick<AuthorizeRequest, 'tool' | 'inputCommitment' | 'currentVerdict' | 'caller'>;
 
 const SPENT: Record<ExecutionStatus, string> = {
   running: 'The action has already started and has not returned yet',
@@ -23,71 +34,129 @@ const SPENT: Record<ExecutionStatus, string> = {
   unknown: 'The action already started, and whether it took effect is not known',
 };
 
-function differs({ action }: DecisionRecord, { tool, inputCommitment }: Call): boolean {
+export const deny = (reason: string): Refusal => ({ status: 'denied', reason });
+export const refuseAsSpent = (execution: ExecutionStatus): Refusal => ({
+  status: 'spent',
+  reason: SPENT[execution],
+  execution,
+});
+export const ALREADY_RAN = 'This action already ran, with other input';
+
+export function differs({ action }: DecisionRecord, { tool, inputCommitment }: Call): boolean {
   return action.inputCommitment !== undefined && (action.tool !== tool || action.inputCommitment !== inputCommitment);
 }
 
-function because(lead: string, reason: string | undefined): string {
+/** A decision that came through the server answers only to the token that proposed it, and to trusted applications. */
+export function belongsToAnother(record: DecisionRecord, caller: string | undefined): boolean {
+  return caller !== undefined && record.caller !== undefined && caller !== record.caller;
+}
+
+export function addReason(lead: string, reason: string | undefined): string {
   return reason ? `${lead}: ${reason}` : lead;
 }
 
-/** Why this call gets no grant, or undefined if the decision is ready to give one. */
-export function refusalFor(record: DecisionRecord, call: Call): GateRefusal | undefined {
-  const { state, execution, verdict, edited } = record;
-  const denied = (reason: string): GateRefusal => ({ status: 'denied', reason, ...(edited && { edited }) });
-  if (!record.action.inputCommitment) return denied('The decision proposes no exact input, so it gives no grant');
-  if (differs(record, call)) return denied('This action was already proposed with other input, which cannot change');
-  if (execution) return { status: 'spent', reason: SPENT[execution.status], execution: execution.status };
-  if (state === 'blocked') return denied(because('The policy blocked this action', verdict?.reason));
-  if (state === 'rejected') return denied(because('A reviewer rejected this action', record.reviews.at(-1)?.reason));
-  if (isFinal(state)) return denied(`The decision is ${state}`);
-  if (call.currentVerdict === 'blocked') return denied('The policy now blocks this action');
-  if (call.currentVerdict === 'human_approval_required' && verdict?.decision === 'auto_allowed') {
-    return denied('The policy now asks for a review, which this decision cannot take; ask again with a new key');
+function explainEnding(record: DecisionRecord): Refusal {
+  const { state, verdict, reviews, edited, terminated, incidents } = record;
+  if (state === 'blocked') return deny(addReason('The policy blocked this action', verdict?.reason));
+  if (state === 'rejected') {
+    return { ...deny(addReason('A reviewer rejected this action', reviews.at(-1)?.reason)), ...(edited && { edited }) };
+  }
+  if (terminated) return deny("The decision's workflow was terminated");
+  if (hasIncident(record, 'workflow_reset')) return deny('The workflow was reset, and a reset run never grants');
+  const cause = incidents.findLast(({ code }) => /^(superseded|edit_declined|outcome_without_execution)$/.test(code));
+  return deny(cause?.reason ?? `The decision is ${state}`);
+}
+
+/** Why this call gets no grant, or undefined if the decision's own record is no obstacle. */
+export function findRefusal(record: DecisionRecord, call: Call): GateRefusal | undefined {
+  const { state, execution, verdict, memory } = record;
+  const isStranger = belongsToAnother(record, call.caller);
+  if (!record.action.inputCommitment) return deny('The decision proposes no exact input, so it gives no grant');
+  if (execution) {
+    const mayHaveBeenRetried = execution.status === 'failed' || memory.outcomes > 1 || memory.effect?.isFailed;
+    const refusal = differs(record, call) ? deny(ALREADY_RAN) : refuseAsSpent(execution.status);
+    return mayHaveBeenRetried ? { ...refusal, isOver: true } : refusal;
+  }
+  if (isFinal(state)) {
+    const isOwnCall = !isStranger && !differs(record, call);
+    return { ...(isOwnCall ? explainEnding(record) : deny(`This action's decision is ${state}`)), isOver: true };
+  }
+  if (isStranger) return deny('Another proposal for this action is waiting');
+  if (differs(record, call)) return deny('Another proposal for this action, with other input, is waiting');
+  if (call.currentVerdict?.decision === 'blocked' && verdict) {
+    return deny(addReason('The policy now blocks this action', call.currentVerdict.reason));
   }
   if (state === 'open') return { status: 'pending', reason: 'The decision has no verdict yet' };
   if (state === 'authorized') return undefined;
-  return { status: 'pending', reason: because('A person must approve this action', verdict?.reason) };
+  return { status: 'pending', reason: addReason('A person must approve this action', verdict?.reason) };
 }
 
-function mismatchFacts({ tool, inputCommitment }: Call): object {
+export function describeMismatch({ tool, inputCommitment }: Call): object {
   return { tool, input_commitment: inputCommitment };
 }
 
-function isNewMismatch(journal: Journal, call: Call): boolean {
+export function isNewMismatch(journal: Journal, call: Call): boolean {
   const { record } = journal;
   return (
     differs(record, call) &&
     call.inputCommitment !== record.memory.suggestion?.inputCommitment &&
     !record.memory.mismatches.includes(call.tool + call.inputCommitment) &&
-    journal.hasRoomFor(incidentEvent('input_mismatch', '', mismatchFacts(call)))
+    journal.hasRoomFor(incidentEvent('input_mismatch', '', describeMismatch(call)))
   );
 }
 
-/** The answer to a request that would change nothing, or undefined for a grant or a new incident. Changes nothing. */
-export function screenRequest(journal: Journal, request: AuthorizeRequest, now: number): GateRefusal | undefined {
-  const { record } = journal;
-  if (isNewMismatch(journal, request)) return undefined;
-  const refusal = refusalFor(record, request);
-  if (refusal && refusal.status !== 'pending') return refusal;
-  if (journal.isReset) return { status: 'denied', reason: 'The workflow was reset, and a reset run never grants' };
-  if (now >= Date.parse(record.deadline ?? '')) return { status: 'denied', reason: 'The decision is expired' };
-  if (!refusal && now > request.notAfter) {
-    return { status: 'unavailable', reason: 'The request arrived after its notAfter time', now };
-  }
-  return refusal;
+/** The attempt that holds the grant has come back for it, so the first answer never reached it. */
+function isCollecting(journal: Journal, request: AuthorizeRequest): boolean {
+  const { state, memory } = journal.record;
+  return (
+    state === 'executing' &&
+    memory.grant !== undefined &&
+    memory.grant.attempt === request.attempt &&
+    memory.grant.collections < LIMITS.grantCollections &&
+    memory.effect === undefined &&
+    !(journal.isReset || request.checkOnly || belongsToAnother(journal.record, request.caller)) &&
+    !differs(journal.record, request)
+  );
 }
 
-/** Answers a request that `screenRequest` let through. It checks again, since two can pass that screen together. */
-export function answerRequest(journal: Journal, request: AuthorizeRequest, beforeGrant: () => void): GateAnswer {
+/** An answer that changes nothing, or what must be done first. Only `claim` and `admit_edit` need the database. */
+export type GateStep =
+  | Exclude<GateAnswer, { status: 'granted' }>
+  | 'flag_mismatch'
+  | 'end_reset_run'
+  | 'end_as_already_done'
+  | 'supersede'
+  | 'admit_edit'
+  | 'claim';
+
+/** Decides what a request calls for. It changes nothing, so the update's validator can use it too. */
+export function planRequest(journal: Journal, request: AuthorizeRequest, now: number): GateStep {
   const { record } = journal;
-  if (isNewMismatch(journal, request)) {
-    record.memory.mismatches.push(request.tool + request.inputCommitment);
-    journal.flag('input_mismatch', 'A grant was asked for with other input, and denied', mismatchFacts(request));
+  const { state, memory } = record;
+  const verdict = request.currentVerdict;
+  const isTooLate = now > request.notAfter;
+  const tooLate: GateRefusal = { status: 'unavailable', reason: 'The request arrived after its notAfter time', now };
+
+  if (
+    isCollecting(journal, request) &&
+    verdict?.decision !== 'blocked' &&
+    (!verdict || meetsVerdict(record, verdict))
+  ) {
+    return isTooLate ? tooLate : 'claim';
   }
-  const refusal = refusalFor(record, request);
+  const mayFlag = !isFinal(state) && memory.mismatches.length < LIMITS.mismatchIncidents;
+  if (mayFlag && !belongsToAnother(record, request.caller) && isNewMismatch(journal, request)) return 'flag_mismatch';
+  const refusal = findRefusal(record, request);
+  if (refusal && refusal.status !== 'pending') return refusal;
+
+  if (journal.isReset) return 'end_reset_run';
+  if (!memory.place) {
+    if (request.place && verdict) return 'admit_edit';
+    if (memory.origin) return deny("A guarded call's edit runs only through its guard");
+  }
+  if (record.verdict && verdict && !meetsVerdict(record, verdict)) return 'supersede';
   if (refusal) return refusal;
-  beforeGrant();
-  recordRequest(journal, request, true);
-  return { status: 'granted', idempotencyKey: record.memory.idempotencyKey };
+  if (memory.waitingOutcomes.some(({ outcome }) => !isFailure(outcome.status))) return 'end_as_already_done';
+  if (request.checkOnly) return { status: 'authorized' };
+  return isTooLate ? tooLate : 'claim';
 }

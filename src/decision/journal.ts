@@ -13,12 +13,12 @@ export class Journal {
   readonly events: EvidenceEvent[] = [];
   readonly notices: Notice[] = [];
   now = 0;
+  /** A reset run cannot know whether the run that it replaced gave a grant. */
+  isReset = false;
+  /** True while a history from release 0.1.0 is replayed, which must take each message as that release did. */
+  isFormat1 = false;
 
-  constructor(
-    readonly record: DecisionRecord,
-    /** A reset run cannot know whether the run that it replaced gave a grant. */
-    readonly isReset = false,
-  ) {}
+  constructor(public record: DecisionRecord) {}
 
   enter(state: State): void {
     const { record } = this;

@@ -7,6 +7,12 @@ export const LIMITS = {
   /** Events held back for the verdict, review, grant, return, outcomes and deadlines. */
   reservedEvents: 20,
   reservedOutcomes: 10,
+  /** Outcomes that wait for the tool's return travel in every answer about the decision. */
+  waitingOutcomeBytes: 256 * 1024,
+  /** Further inputs that differ from the proposed one are denied without an incident. */
+  mismatchIncidents: 20,
+  /** How often one attempt may come back for a grant whose answer it lost. */
+  grantCollections: 10,
   /** Older refusals are only counted. */
   listedRefusals: 100,
   textLength: 4000,

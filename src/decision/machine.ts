@@ -1,11 +1,11 @@
 import { recordReview, recordVerdict } from './authority.ts';
 import { recordRequest, recordReturn } from './calls.ts';
-import { passTime, recordCancellation } from './endings.ts';
+import { closeEdit, passTime, recordCancellation } from './endings.ts';
 import { InvalidInputError } from './errors.ts';
 import { creationEvent, modelEvent } from './evidence.ts';
-import { answerRequest, type GateAnswer } from './gate.ts';
-import { Journal } from './journal.ts';
-import type { AuthorizeRequest, DecisionStart } from './messages.ts';
+import { placeInFormat1 } from './format-1.ts';
+import { Journal, MisplacedError } from './journal.ts';
+import type { DecisionStart, Place } from './messages.ts';
 import { recordOutcome } from './outcomes.ts';
 import type { Signal } from './parse.ts';
 import { type DecisionRecord, isoTime, OPEN_STATES, type OpenState } from './record.ts';
@@ -20,20 +20,13 @@ const DEFAULT_DEADLINES: Record<OpenState, string> = {
   awaiting_outcome: '30 days',
 };
 
-export interface Run {
-  /** The id of the decision's first run, which a reset keeps. */
-  runId: string;
-  startedAt: number;
-  isReset?: boolean;
-}
-
-export function openDecision(start: DecisionStart, { runId, startedAt, isReset }: Run): Journal {
-  const journal = new Journal(newRecord(start, runId, startedAt), isReset);
+/** A new decision, with no verdict yet. `runId` is the id of its first Temporal run, which a reset keeps. */
+export function openDecision(start: DecisionStart, runId: string, startedAt: number): Journal {
+  const journal = new Journal(newRecord(start, runId, startedAt));
   journal.now = startedAt;
   journal.enter('open');
   journal.write(creationEvent(start, runId, journal.record.startedAt));
   if (start.modelCompleted) receive(journal, { name: 'model_completed', message: start.modelCompleted }, startedAt);
-  if (start.policy) recordVerdict(journal, start.policy);
   return journal;
 }
 
@@ -48,7 +41,10 @@ export function receive(journal: Journal, signal: Signal, now: number, signature
   tick(journal, now);
   const { messageIds } = journal.record.memory;
   const { messageId } = signal.message;
-  if (messageId !== undefined && messageIds.includes(messageId)) return;
+  if (messageId !== undefined && messageIds.includes(messageId)) {
+    journal.record.memory.repeats++;
+    return;
+  }
   try {
     apply(journal, signal, signatureIsValid);
     if (messageId !== undefined) messageIds.push(messageId);
@@ -56,13 +52,6 @@ export function receive(journal: Journal, signal: Signal, now: number, signature
     if (!(error instanceof InvalidInputError)) throw error;
     journal.refuse(signal.name, messageId, error.message);
   }
-}
-
-export function authorize(journal: Journal, request: AuthorizeRequest, now: number): GateAnswer {
-  tick(journal, now);
-  return answerRequest(journal, request, () => {
-    if (request.model) receive(journal, { name: 'model_completed', message: request.model }, now);
-  });
 }
 
 function apply(journal: Journal, { name, message }: Signal, signatureIsValid: boolean): void {
@@ -75,7 +64,11 @@ function apply(journal: Journal, { name, message }: Signal, signatureIsValid: bo
     }
     case 'policy_evaluated': {
       const { messageId: _messageId, ...verdict } = message;
+      const { id, memory } = journal.record;
+      if (!memory.place && memory.origin)
+        throw new MisplacedError("a guarded call's edit gets its verdict from its guard");
       recordVerdict(journal, verdict);
+      memory.place ??= { action: id, number: 0 };
       break;
     }
     case 'human_review':
@@ -92,7 +85,16 @@ function apply(journal: Journal, { name, message }: Signal, signatureIsValid: bo
       break;
     case 'cancel':
       recordCancellation(journal, message);
+      break;
+    case 'close_edit':
+      closeEdit(journal, message);
   }
+}
+
+function initialPlace(start: DecisionStart): Place | undefined {
+  if (start.format === 1) return placeInFormat1(start);
+  // Only the caller's own code can say which action an edit belongs to.
+  return start.place ?? (start.editOf ? undefined : { action: start.id, number: 0 });
 }
 
 export function newRecord(start: DecisionStart, runId: string, startedAt: number): DecisionRecord {
@@ -102,7 +104,7 @@ export function newRecord(start: DecisionStart, runId: string, startedAt: number
     toMilliseconds(start.deadlines?.[state] ?? DEFAULT_DEADLINES[state]),
   ]);
   return {
-    format: 1,
+    format: 2,
     id: start.id,
     runId,
     state: 'open',
@@ -110,6 +112,7 @@ export function newRecord(start: DecisionStart, runId: string, startedAt: number
     agentId: start.agent.id,
     action: { tool, summary, inputCommitment },
     requestedBy: start.requestedBy,
+    caller: start.caller,
     follows: start.follows,
     startedAt: isoTime(startedAt),
     reviews: [],
@@ -124,6 +127,12 @@ export function newRecord(start: DecisionStart, runId: string, startedAt: number
       expectsOutcome: start.outcome !== 'none',
       idempotencyKey: start.idempotencyKey ?? start.id,
       origin: start.origin,
+      hasIdentity: start.hasIdentity,
+      place: initialPlace(start),
+      editOf: start.editOf,
+      revision: 0,
+      signalsRead: 0,
+      repeats: 0,
       messageIds: [],
       openCalls: [],
       mismatches: [],

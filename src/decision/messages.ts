@@ -8,7 +8,7 @@ import {
   personSchema,
   textSchema,
 } from './values.ts';
-import { VERDICTS, verdictSchema } from './verdict.ts';
+import { reviewRuleSchema, VERDICTS, type Verdict, verdictSchema } from './verdict.ts';
 
 export const decisionIdSchema = nameSchema(200);
 export const toolSchema = nameSchema(128);
@@ -44,7 +44,8 @@ export const toolExecutedSchema = z.strictObject({
   messageId,
   tool: toolSchema,
   call,
-  status: z.enum(['completed', 'failed']).default('completed'),
+  /** `unknown` is for a run that was cut or aborted, which may have taken effect. */
+  status: z.enum(['completed', 'failed', 'unknown']).default('completed'),
   outputCommitment: commitmentSchema.optional(),
   errorType: nameSchema(128).optional(),
   errorCommitment: commitmentSchema.optional(),
@@ -77,6 +78,9 @@ export const outcomeObservedSchema = z.strictObject({
 
 export const cancelSchema = z.strictObject({ messageId, by: personSchema.optional(), reason: textSchema.optional() });
 
+/** Ends a reviewer's edit that no caller has taken up. `movedTo` is the action under which its input goes on instead. */
+const closeEditSchema = z.strictObject({ messageId, reason: textSchema, movedTo: decisionIdSchema.optional() });
+
 export const SIGNAL_SCHEMAS = {
   model_completed: modelCompletedSchema,
   policy_evaluated: verdictSchema.safeExtend({ messageId }),
@@ -85,7 +89,24 @@ export const SIGNAL_SCHEMAS = {
   human_review: humanReviewSchema,
   outcome_observed: outcomeObservedSchema,
   cancel: cancelSchema,
+  close_edit: closeEditSchema,
 };
+
+/** Where a decision stands among those of its action. */
+const placeSchema = z.strictObject({
+  /** The action's key: the id that its first decision has, or would have. */
+  action: decisionIdSchema,
+  /** The action's latest decision until this one. The database turns this one away if that is no longer so. */
+  after: decisionIdSchema.optional(),
+  /** How many of the action's decisions came before it. */
+  number: z.int().nonnegative().default(0),
+  /** The decision whose failed run this one repeats. */
+  retryOf: decisionIdSchema.optional(),
+  /** Set while a person's rejection or cancel stands on the action, to the rule under which it can be lifted. */
+  standingNo: reviewRuleSchema.optional(),
+  /** Each run of a repeatable call is an action of its own. The series finds the latest of them. */
+  series: z.strictObject({ key: decisionIdSchema, number: z.int().nonnegative() }).optional(),
+});
 
 export const authorizeSchema = z.strictObject({
   tool: toolSchema,
@@ -93,8 +114,19 @@ export const authorizeSchema = z.strictObject({
   inputCommitment: commitmentSchema,
   /** Epoch milliseconds after which the caller will have gone, so no grant may be given. */
   notAfter: z.number(),
-  /** What the policy says now. The first verdict stays on record, but a stricter one withholds the grant. */
-  currentVerdict: z.enum(VERDICTS).optional(),
+  /** A random id that only the caller knows. With it, the caller can collect a grant whose answer was lost. */
+  attempt: nameSchema(128).optional(),
+  /** What the policy says now, as a whole verdict or only its decision. */
+  currentVerdict: z
+    .union([verdictSchema, z.enum(VERDICTS).transform((decision) => ({ id: 'policy', decision }))])
+    .optional() as z.ZodOptional<z.ZodType<Verdict>>,
+  /** The name of the token that asks, if the request came through the server. */
+  caller: personSchema.optional(),
+  /** These two are for a reviewer's edit, which has no place until a caller has judged it. */
+  place: placeSchema.optional(),
+  summary: textSchema.optional(),
+  /** Says where the decision stands, and takes no grant. */
+  checkOnly: z.boolean().optional(),
   /** The model turn that led to this attempt, recorded ahead of the grant. */
   model: modelCompletedSchema.optional(),
   content,
@@ -126,7 +158,8 @@ export const aboutSchema = z.strictObject({
 });
 
 export const startSchema = aboutSchema.extend({
-  format: z.literal(1).default(1),
+  /** 1 is what release 0.1.0 sends. */
+  format: z.literal([1, 2]).default(1),
   id: decisionIdSchema,
   action: z.strictObject({
     tool: toolSchema.optional(),
@@ -135,14 +168,22 @@ export const startSchema = aboutSchema.extend({
     details: objectSchema.optional(),
     inputCommitment: commitmentSchema.optional(),
     sealedInput: z.string().optional(),
+    /** What else the caller knew about the call, such as its scope. */
+    sealedContext: z.string().optional(),
     content,
   }),
   policy: verdictSchema.optional(),
   modelCompleted: modelCompletedSchema.optional(),
-  follows: z.strictObject({ kind: z.enum(['edit', 'retry']), id: decisionIdSchema }).optional(),
+  follows: z.strictObject({ kind: z.enum(['edit', 'retry', 'successor']), id: decisionIdSchema }).optional(),
   idempotencyKey: nameSchema(200).optional(),
   /** An opaque name for a guarded call's scope and key, from which an edit's id is derived. */
   origin: nameSchema(128).optional(),
+  /** Whether the guarded call had an `identity`, in which case its edits need one too. */
+  hasIdentity: z.boolean().optional(),
+  place: placeSchema.optional(),
+  /** The proposals that reviewers edited on the way to this input. A call with one of those inputs leads here. */
+  editOf: z.array(z.strictObject({ id: decisionIdSchema, inputCommitment: commitmentSchema })).optional(),
+  caller: personSchema.optional(),
 });
 
 export type SignalName = keyof typeof SIGNAL_SCHEMAS;
@@ -153,5 +194,6 @@ export type ToolExecuted = SignalMessage<'tool_executed'>;
 export type HumanReview = SignalMessage<'human_review'>;
 export type OutcomeObserved = SignalMessage<'outcome_observed'>;
 export type AuthorizeRequest = z.output<typeof authorizeSchema>;
+export type Place = z.output<typeof placeSchema>;
 export type DecisionStart = z.output<typeof startSchema>;
 export type About = z.input<typeof aboutSchema>;

@@ -6,6 +6,7 @@ export const WORKFLOW_TYPES = {
   decision: 'decision',
   late: 'decisionLate',
   notice: 'decisionNotice',
+  lookup: 'decisionLookup',
   lease: 'loopgridWriterLease',
 } as const;
 
@@ -22,8 +23,12 @@ export const ATTRIBUTES = {
   state: { name: 'LoopgridState', type: 'KEYWORD' },
   tool: { name: 'LoopgridTool', type: 'KEYWORD' },
   deadline: { name: 'LoopgridDeadline', type: 'DATETIME' },
-  tags: { name: 'LoopgridTags', type: 'KEYWORD_LIST' },
 } as const;
+
+/** A tool's name as it is indexed. Temporal's SQL visibility cannot match a value with a backslash or a double quote. */
+export function escapeToolAttribute(tool: string): string {
+  return tool.replace(/[%"'\\]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
+}
 
 export function workflowIdOf(decisionId: string): string {
   return `decision/${decisionId}`;

@@ -1,4 +1,4 @@
-import type { DecisionStart, HumanReview, OutcomeObserved } from './messages.ts';
+import type { DecisionStart, HumanReview, OutcomeObserved, Place } from './messages.ts';
 import type { Verdict } from './verdict.ts';
 
 export const OPEN_STATES = [
@@ -28,6 +28,8 @@ export type IncidentCode =
   | 'outcome_without_execution'
   | 'expired'
   | 'cancelled'
+  | 'superseded'
+  | 'edit_declined'
   | 'execution_uncertain'
   | 'outcome_overdue'
   | 'workflow_reset'
@@ -40,7 +42,7 @@ export interface Incident {
   at: string;
 }
 
-export interface Refusal {
+export interface RefusedSignal {
   /** The signal's name. */
   message: string;
   messageId?: string;
@@ -73,6 +75,8 @@ export interface EvidenceStatus {
   stranded?: number;
   /** Why pending events are not being written. */
   error?: string;
+  /** Set while that cause calls for an operator, which a backlog behind Core's rate limit does not. */
+  isStuck?: true;
 }
 
 export interface DecisionStatus {
@@ -80,10 +84,14 @@ export interface DecisionStatus {
   /** The first Temporal run of this decision. */
   runId: string;
   state: State;
+  /** Its workflow was terminated or deleted before it ended. `state` is then `cancelled` or `unconfirmed`. */
+  terminated?: true;
   type: string;
   agentId: string;
   action: { tool?: string; summary?: string; inputCommitment?: string };
   requestedBy?: string;
+  /** The name of the token that proposed it, if it came through the server. */
+  caller?: string;
   follows?: DecisionStart['follows'];
   startedAt: string;
   /** When the current state runs out. */
@@ -102,7 +110,7 @@ export interface DecisionStatus {
   evidence: EvidenceStatus;
   incidents: Incident[];
   /** The latest refused signals; `refusedCount` counts them all. */
-  refused: Refusal[];
+  refused: RefusedSignal[];
   refusedCount: number;
 }
 
@@ -115,12 +123,37 @@ export interface OpenCall {
   flagged?: IncidentCode;
 }
 
+export interface Effect {
+  isFailed: boolean;
+  at: number;
+  wasEverOther: boolean;
+}
+
 /** What the state machine must remember besides the status. */
 export interface Memory {
   deadlines: Record<OpenState, number>;
   expectsOutcome: boolean;
   idempotencyKey: string;
   origin?: string;
+  hasIdentity?: boolean;
+  /** Absent for a reviewer's edit that no caller has judged yet. */
+  place?: Place;
+  editOf?: DecisionStart['editOf'];
+  /** For an edit that was superseded before it had a place: the action under which its input went on. */
+  movedTo?: string;
+  /** The attempt that was given the grant, and how often it has come back for it. */
+  grant?: { attempt: string; collections: number };
+  /** The database has a claim for this decision, and the history has no grant. */
+  hasLostClaim?: boolean;
+  /** The latest word on whether the action took effect, and whether any ever said other than `failed`. */
+  effect?: Effect;
+  /** An outcome said that the action succeeded. That spends it, even if it never had a grant. */
+  hasSucceeded?: boolean;
+  /** The workflow's time at its latest change. Of two copies of a record, the one with the higher revision is newer. */
+  revision: number;
+  /** Signals that the present run has read, and repeats that any run has dropped. */
+  signalsRead: number;
+  repeats: number;
   /** The mode that Core gave the decision, which a later change to the workspace's does not alter. */
   privacyMode?: 'full' | 'redacted' | 'proof_only';
   escalateAt?: number;
@@ -141,12 +174,18 @@ export interface Memory {
 
 /** The whole state of a decision, and its workflow's result. */
 export interface DecisionRecord extends DecisionStatus {
-  format: 1;
+  format: 2;
   memory: Memory;
+  /** Only in the answer to a query, while the workflow has not caught up with all that it was sent. */
+  backlog?: { signalsReceived: number; isAdmitted: boolean; waitsForDatabase: boolean };
 }
 
-export function statusOf({ format: _format, memory: _memory, ...status }: DecisionRecord): DecisionStatus {
+export function toStatus({ format: _f, memory: _m, backlog: _b, ...status }: DecisionRecord): DecisionStatus {
   return status;
+}
+
+export function hasIncident({ incidents }: DecisionStatus, code: IncidentCode): boolean {
+  return incidents.some((incident) => incident.code === code);
 }
 
 export function isoTime(epochMs: number): string {

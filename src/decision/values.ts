@@ -72,18 +72,21 @@ export function shorten(text: string, maxLength: number): string {
 }
 
 /** Copies a value as JSON that Core can store: half a surrogate pair becomes U+FFFD, and NaN or a Map is refused. */
-function storable(value: unknown, path: string[]): unknown {
+function storable(value: unknown, path: string[], count: () => void): unknown {
+  count();
   if (typeof value === 'string') return value.toWellFormed();
   if (value === null || value === undefined || typeof value === 'boolean' || Number.isFinite(value)) return value;
   if (path.length >= LIMITS.nesting) {
     throw new LimitError(`${shorten(path[0] ?? '', 60)} is nested deeper than the limit of ${LIMITS.nesting} levels`);
   }
-  if (Array.isArray(value)) return value.map((item, index) => storable(item, [...path, `${index}`]) ?? null);
+  if (Array.isArray(value)) return value.map((item, index) => storable(item, [...path, `${index}`], count) ?? null);
   if (typeof value === 'object' && isPlainObject(value)) {
     const entries = Object.entries(value).filter(([, item]) => item !== undefined);
-    return Object.fromEntries(entries.map(([key, item]) => [key.toWellFormed(), storable(item, [...path, key])]));
+    return Object.fromEntries(
+      entries.map(([key, item]) => [key.toWellFormed(), storable(item, [...path, key], count)]),
+    );
   }
-  if (typeof (value as Date).toJSON === 'function') return storable((value as Date).toJSON(), path);
+  if (typeof (value as Date).toJSON === 'function') return storable((value as Date).toJSON(), path, count);
   const kind = typeof value === 'number' ? value : (value as object).constructor?.name;
   throw new InvalidInputError(`${shorten(path.join('.'), 120) || 'message'}: ${kind} is not a JSON value`);
 }
@@ -101,12 +104,40 @@ function dropNulls(message: unknown, issues: z.core.$ZodIssue[]): boolean {
 
 /** Repairs, measures and checks a message. Sender and workflow both call it, and a second pass changes nothing. */
 export function parseMessage<Output>(schema: z.ZodType<Output>, message: unknown, what: string): Output {
-  const repaired = storable(message, []);
+  let values = 0;
+  // Each value takes a byte at least. Counting them stops early at shared objects, which JSON repeats at every use.
+  const repaired = storable(message, [], () => {
+    if (++values > LIMITS.messageBytes) throw LimitError.messageSize(what);
+  });
   if (byteSize(repaired ?? null) > LIMITS.messageBytes) throw LimitError.messageSize(what);
   let result = schema.safeParse(repaired);
   if (!result.success && dropNulls(repaired, result.error.issues)) result = schema.safeParse(repaired);
   if (result.success) return result.data;
   throw new InvalidInputError(`${what} is not valid: ${faultsIn(result.error)}`);
+}
+
+/** Unlike a message, options and requests are not repaired, since they can hold an exact input. */
+export function parseExactly<Output>(schema: z.ZodType<Output>, given: unknown): Output {
+  const result = schema.safeParse(given);
+  if (result.success) return result.data;
+  throw new InvalidInputError(faultsIn(result.error));
+}
+
+/** In JavaScript nothing else would notice a misspelt option, and the call would quietly mean something else. */
+export function assertKnownOptions(options: object | undefined, known: readonly string[], what: string): void {
+  const unknown = Object.entries(options ?? {}).find(([name, value]) => value !== undefined && !known.includes(name));
+  if (unknown) throw new InvalidInputError(`${what} has no option "${unknown[0]}"; it takes ${known.join(', ')}`);
+}
+
+/** A scope, key or identity. Past 2^53 two different numbers are the same one, and so would be two different actions. */
+export function parseLabel(label: unknown, what: string): string {
+  const isExact = typeof label === 'number' ? Math.abs(label) <= Number.MAX_SAFE_INTEGER : typeof label === 'bigint';
+  if (typeof label !== 'string' && !isExact) {
+    throw new InvalidInputError(`${what} must be text, or a number within ±2^53; give a larger one as text`);
+  }
+  const text = String(label).trim();
+  if (!text) throw new InvalidInputError(`${what} came out empty`);
+  return text;
 }
 
 /** Each fault after the field that has it. */
@@ -122,4 +153,9 @@ export function asMarkdownText(text: string, maxLength = 300): string {
     .replaceAll('`', "'")
     .trim();
   return line && `\`${line}\``;
+}
+
+/** Workflows have no `structuredClone`. */
+export function copyJson<Value>(value: Value): Value {
+  return JSON.parse(JSON.stringify(value));
 }

@@ -1,8 +1,8 @@
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import type { Decision } from '../client/decision.ts';
-import { isAsyncGenerator, type Result, type ToolContext, whenReturned } from '../client/execution.ts';
-import type { ModelTurn } from '../client/reports.ts';
+import type { ModelTurn } from '../content/reports.ts';
 import { InvalidInputError } from '../decision/errors.ts';
+import { isAsyncGenerator, type Result, type ToolContext, whenReturned } from '../guard/execution.ts';
 
 export interface RunOptions {
   /** What the run belongs to, such as a ticket or a conversation. Equal guarded calls in one scope are one decision. */

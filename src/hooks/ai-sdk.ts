@@ -1,7 +1,7 @@
 // Nothing is imported from `ai`, so that one file serves versions 6 and 7.
-import { readOr } from '../client/describe.ts';
-import { isAsyncGenerator } from '../client/execution.ts';
+import { readOr } from '../content/describe.ts';
 import { InvalidInputError } from '../decision/errors.ts';
+import { isAsyncGenerator } from '../guard/execution.ts';
 import { type ObserveOptions, observer } from './observer.ts';
 import { modelOutputOf, outputOrReply, type Reply } from './reply.ts';
 import {

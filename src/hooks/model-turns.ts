@@ -1,4 +1,4 @@
-import type { ModelTurn } from '../client/reports.ts';
+import type { ModelTurn } from '../content/reports.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 import { type AgentRun, currentRun } from './agent-run.ts';
 

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { Decision } from '../client/decision.ts';
-import { isAsyncGenerator, reportAtEnd, whenReturned } from '../client/execution.ts';
-import type { ToolReturn } from '../client/reports.ts';
+import type { ToolReturn } from '../content/reports.ts';
 import { toolSchema } from '../decision/messages.ts';
 import { parseMessage } from '../decision/values.ts';
+import { isAsyncGenerator, reportAtEnd, wasAborted, whenReturned } from '../guard/execution.ts';
 import { currentRun } from './agent-run.ts';
 import type { ToolCall } from './tool-guard.ts';
 
@@ -19,20 +19,20 @@ export type Observer<Context> = <Output>(call: ToolCall<Context>, tool: () => Ou
 /** Reports a tool's calls to the application's decision, if there is one. It never waits, and never stops a call. */
 export function observer<Context>(options: ObserveOptions<Context>): Observer<Context> {
   const tool = parseMessage(toolSchema, options?.tool, "The observer's tool");
-  return <Output>({ input, context, id = '' }: ToolCall<Context>, run: () => Output): Output => {
+  return <Output>({ input, context, id = '', signal }: ToolCall<Context>, run: () => Output): Output => {
     const decision = options.decision?.(context) ?? currentRun()?.decision;
     if (!decision) return run();
     // A framework's id may be missing or shared, so it only labels the call.
     const call = /^[\w-]{1,100}$/.test(id) ? `${id}/${randomUUID()}` : randomUUID();
-    const report = (result: Pick<ToolReturn, 'output' | 'error'>): void =>
+    const report = (result: Pick<ToolReturn, 'output' | 'error' | 'uncertain'>): void =>
       decision.toolExecuted({ ...result, tool, call });
     const returned = (output: unknown): unknown => {
-      if (isAsyncGenerator(output)) return reportAtEnd(output, async (result) => report(result));
+      if (isAsyncGenerator(output)) return reportAtEnd(output, async (result) => report(result), signal);
       report({ output });
       return output;
     };
     const threw = (error: unknown): never => {
-      report({ error: error || new Error() });
+      report({ error: error || new Error(), uncertain: wasAborted(error, signal) });
       throw error;
     };
 

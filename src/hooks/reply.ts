@@ -1,5 +1,5 @@
-import type { Result, Withheld } from '../client/execution.ts';
 import type { ExecutionStatus } from '../decision/record.ts';
+import type { Result, Withheld } from '../guard/execution.ts';
 
 /** What a model gets in place of a tool's own result, if the call did not run, or ran on a reviewer's edit. */
 export interface Reply<Output = unknown> {

@@ -1,22 +1,20 @@
-import { randomUUID } from 'node:crypto';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { ExactInput } from '../client/content.ts';
-import { execute, isAsyncGenerator, type Result, type Tool, whenReturned } from '../client/execution.ts';
-import type { Session } from '../client/session.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 import type { Duration } from '../decision/values.ts';
+import { execute, isAsyncGenerator, type Result, type Tool, whenReturned } from '../guard/execution.ts';
+import type { Gate } from '../guard/gate.ts';
+import { Guard } from '../guard/guard.ts';
+import { type Guarded, guarded } from '../guard/guarded.ts';
+import type { CallOptions, GuardOptions } from '../guard/options.ts';
 import { currentRun, withGrant } from './agent-run.ts';
-import { Guard } from './guard.ts';
-import type { CallOptions, GuardOptions } from './guard-options.ts';
-import { type Guarded, guarded } from './guarded.ts';
 import { turnOf } from './model-turns.ts';
 import { EditedCallError } from './reply.ts';
 
-const MOST_HELD_KEYS = 10_000;
-
 /** What `connect` gives. */
 export interface Connected {
-  session: Session;
+  guard(...args: never[]): unknown;
+  /** @internal */
+  readonly gate: Gate;
 }
 
 export interface GuardToolOptions<Input, Context = unknown> extends GuardOptions<Input> {
@@ -47,22 +45,20 @@ export type OutsideLoop<Input, Output> = Pick<Guarded<Input, Output>, 'resume' |
 /** The guard as agent frameworks need it: with the run's scope and model turn, and a key for each repeatable call. */
 export class ToolGuard<Input, Context> {
   private readonly guard: Guard<Input>;
-  /** Repeatable calls that have no id and were held, so that asking again finds the same decision. */
-  private readonly heldKeys = new Map<string, string>();
 
   constructor(
     decisions: Connected,
     private readonly options: GuardToolOptions<Input, Context>,
     toolSchema: unknown,
   ) {
-    if (!decisions?.session) throw new InvalidInputError('guardTool takes the result of `await connect()` first');
+    if (!decisions?.gate) throw new InvalidInputError('guardTool takes the result of `await connect()` first');
     const { scope, repeatable, pause: _pause, wait: _wait, ...rest } = options;
     if (scope !== undefined && typeof scope !== 'function')
       throw new InvalidInputError("A guarded tool's scope option is a function. Give a run's scope to withRun");
     if (repeatable && rest.identity)
       throw new InvalidInputError('A tool cannot be repeatable and have an identity, which allows it only once');
     const editSchema = rest.editSchema ?? (isStandardSchema<Input>(toolSchema) ? toolSchema : undefined);
-    this.guard = new Guard(decisions.session, { ...rest, editSchema });
+    this.guard = new Guard(decisions.gate, { ...rest, editSchema });
   }
 
   /** Whether the call waits for a review. It starts the decision, and takes no grant. */
@@ -86,8 +82,8 @@ export class ToolGuard<Input, Context> {
     return { resume, retry, runApproved };
   }
 
-  private async ask<Answer extends { status: string }>(
-    { input, context, id, earlierUses, signal }: ToolCall<Context>,
+  private async ask<Answer>(
+    { context, id, earlierUses, signal }: ToolCall<Context>,
     ask: (options: CallOptions) => Promise<Answer>,
   ): Promise<Answer> {
     const { tool, repeatable, wait } = this.options;
@@ -98,14 +94,7 @@ export class ToolGuard<Input, Context> {
     const options = { scope, wait, signal, requestedBy: run?.requestedBy, modelTurn: turnOf(id) };
     if (!repeatable) return ask(options);
     if (id || earlierUses) return ask({ ...options, key: JSON.stringify([id || null, earlierUses?.() ?? 0]) });
-
-    const name = ExactInput.of([scope, input]).sha256;
-    const key = this.heldKeys.get(name) ?? randomUUID();
-    this.heldKeys.set(name, key);
-    if (this.heldKeys.size > MOST_HELD_KEYS) this.heldKeys.delete(this.heldKeys.keys().next().value as string);
-    const answer = await ask({ ...options, key });
-    if (['granted', 'spent', 'denied'].includes(answer.status)) this.heldKeys.delete(name);
-    return answer;
+    return ask({ ...options, repeatable });
   }
 
   /** A fault in the application's listener must not make an action that ran look as if it failed. */

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { ZipFile } from 'yazl';
 import { ATTESTATION_SCHEMA, BUNDLE_SCHEMA, FILES, MANIFEST } from '../loopgrid/bundle-format.ts';
-import { canonicalJson, commitmentOf, isJsonObject, sha256Hex } from '../loopgrid/canonical.ts';
+import { canonicalJson, digestJson, isJsonObject, sha256Hex } from '../loopgrid/canonical.ts';
 import { coverageOf } from '../loopgrid/lifecycle.ts';
 import { type OpenedEvent, stepOf, summaryOf } from '../loopgrid/summary.ts';
 import type { DecisionSummary } from '../loopgrid/wire.ts';
@@ -127,7 +127,7 @@ export function exportBundle(ledger: Ledger, decisionId: string, includePayloads
       files: digests,
       signer: { key_id: ledger.signer.keyId, algorithm: ledger.signer.algorithm },
     };
-    const digest = commitmentOf(claims);
+    const digest = digestJson(claims);
     yield Buffer.from(jsonLine({ ...claims, attestation_digest: digest, signature: ledger.sign(digest) }));
   }
 

@@ -1,4 +1,4 @@
-import { canonicalJson, commitmentOf, isJsonObject } from '../loopgrid/canonical.ts';
+import { canonicalJson, digestJson, isJsonObject } from '../loopgrid/canonical.ts';
 import type { Payload, PrivacyMode } from '../loopgrid/wire.ts';
 
 const SENSITIVE_KEY =
@@ -17,7 +17,7 @@ function typeName(value: unknown): string {
 function redact(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(redact);
   if (!isJsonObject(value)) return value;
-  const hide = (item: unknown): Payload => ({ redacted: true, sha256: commitmentOf(item), type: typeName(item) });
+  const hide = (item: unknown): Payload => ({ redacted: true, sha256: digestJson(item), type: typeName(item) });
   return Object.fromEntries(
     Object.entries(value).map(([key, item]) => [key, (SENSITIVE_KEY.test(key.toLowerCase()) ? hide : redact)(item)]),
   );

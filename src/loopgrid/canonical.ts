@@ -121,6 +121,6 @@ export function sha256Hex(data: string | Uint8Array): string {
 }
 
 /** The hex SHA-256 of a value's canonical JSON. */
-export function commitmentOf(value: unknown): string {
+export function digestJson(value: unknown): string {
   return sha256Hex(canonicalJson(value));
 }

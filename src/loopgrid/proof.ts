@@ -1,6 +1,6 @@
 import { createPublicKey, type KeyObject, verify } from 'node:crypto';
 import { createRequire } from 'node:module';
-import { commitmentOf, isJsonObject, sha256Hex } from './canonical.ts';
+import { digestJson, isJsonObject, sha256Hex } from './canonical.ts';
 import { PRIVACY_MODES, type Proof, type SignedEvent } from './wire.ts';
 
 /** The previous chain hash of a workspace's first event. */
@@ -10,7 +10,7 @@ export function contentHashOf(event: Omit<SignedEvent, 'proof' | 'seq'>): string
   const { event_id, decision_id, workspace_id, event_type, occurred_at } = event;
   const { actor, privacy_mode, payload_commitment, payload } = event;
   const identity = { event_id, decision_id, workspace_id, event_type, occurred_at };
-  return commitmentOf({ ...identity, actor, privacy_mode, payload_commitment, payload });
+  return digestJson({ ...identity, actor, privacy_mode, payload_commitment, payload });
 }
 
 export function chainHashOf(previousChainHash: string, contentHash: string): string {
@@ -116,7 +116,7 @@ export function proofFault(proof: Proof, signer: Signer): Fault | undefined {
 export function eventFault(event: SignedEvent, signer: Signer, disclosed?: unknown): Fault | undefined {
   const { payload, payload_commitment: commitment, proof } = event;
   if (event.privacy_mode !== 'redacted' && payload.payload_sha256 !== commitment) return 'commitment';
-  if (disclosed !== undefined && commitmentOf(disclosed) !== commitment) return 'commitment';
+  if (disclosed !== undefined && digestJson(disclosed) !== commitment) return 'commitment';
   if (contentHashOf(event) !== proof.content_hash) return 'content_hash';
   return proofFault(proof, signer) ?? (isProofSigned(proof, signer) ? undefined : 'signature');
 }

@@ -8,7 +8,6 @@ type Attribute = (typeof ATTRIBUTES)[keyof typeof ATTRIBUTES];
 const TYPES = {
   KEYWORD: { label: 'Keyword', code: 2 },
   DATETIME: { label: 'Datetime', code: 6 },
-  KEYWORD_LIST: { label: 'KeywordList', code: 7 },
 };
 
 async function areRegistered(client: Client, attributes: Attribute[]): Promise<boolean> {

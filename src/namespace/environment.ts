@@ -28,7 +28,12 @@ export function runningDev(file = DEV_FILE): DevFile | undefined {
 }
 
 /** Each can also be given as a file, by its name and `_FILE`, which is how containers are handed secrets. */
-const SECRET_SETTINGS = ['LOOPGRID_API_KEY', 'LOOPGRID_TEMPORAL_SECRET', 'LOOPGRID_TEMPORAL_REVIEW_KEY'];
+const SECRET_SETTINGS = [
+  'LOOPGRID_API_KEY',
+  'LOOPGRID_TEMPORAL_SECRET',
+  'LOOPGRID_TEMPORAL_REVIEW_KEY',
+  'LOOPGRID_TEMPORAL_DATABASE_URL',
+];
 
 function readSecret(setting: string, file: string): string {
   try {
@@ -64,6 +69,8 @@ export interface TemporalOptions {
   taskQueue?: string;
   /** @default LOOPGRID_TEMPORAL_SECRET */
   secret?: string;
+  /** `postgres://…` or `file:…`. Agents do not need it. @default LOOPGRID_TEMPORAL_DATABASE_URL */
+  databaseUrl?: string;
 }
 
 export interface TemporalSettings {
@@ -72,6 +79,7 @@ export interface TemporalSettings {
   namespace: string;
   taskQueue: string;
   secret?: string;
+  databaseUrl?: string;
 }
 
 export function temporalSettings(options: TemporalOptions): TemporalSettings {
@@ -83,5 +91,14 @@ export function temporalSettings(options: TemporalOptions): TemporalSettings {
     namespace: options.namespace ?? namespace ?? 'default',
     taskQueue: options.taskQueue ?? env.LOOPGRID_TEMPORAL_TASK_QUEUE ?? DEFAULT_TASK_QUEUE,
     secret: (options.secret ?? env.LOOPGRID_TEMPORAL_SECRET)?.trim(),
+    databaseUrl: options.databaseUrl ?? env.LOOPGRID_TEMPORAL_DATABASE_URL,
   };
+}
+
+export function requireDatabaseUrl({ databaseUrl }: TemporalSettings): string {
+  if (databaseUrl) return databaseUrl;
+  throw new InvalidInputError(
+    'LOOPGRID_TEMPORAL_DATABASE_URL is not set. Set it to postgres://… (or file:… on one machine), the same for every ' +
+      'worker and server of the namespace, or run `loopgrid-temporal dev`.',
+  );
 }

@@ -1,4 +1,5 @@
 import { isGrpcServiceError, NamespaceNotFoundError } from '@temporalio/client';
+import type { LastingKind } from '../decision/errors.ts';
 import { ATTRIBUTES } from '../decision/names.ts';
 
 export const GRPC = {
@@ -8,6 +9,7 @@ export const GRPC = {
   notFound: 5,
   permissionDenied: 7,
   resourceExhausted: 8,
+  failedPrecondition: 9,
   unimplemented: 12,
   unavailable: 14,
   unauthenticated: 16,
@@ -27,7 +29,7 @@ export interface GrpcStatus {
 
 /** A fault that no retry mends: someone has to change a setting, or the namespace. */
 export interface LastingFault {
-  kind: 'access' | 'namespace' | 'attribute' | 'request' | 'closed';
+  kind: LastingKind;
   message: string;
 }
 

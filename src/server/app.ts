@@ -62,9 +62,9 @@ export function serverApp(services: Services): Hono {
 
   app.get('/health', (c) => c.json({ status: 'ok' }));
   app.get('/ready', async (c) => {
-    const { link } = services.decisions.session;
-    const reachesTemporal = await link
-      .call(() => link.client.workflowService.getSystemInfo({}), Date.now() + READY_MS)
+    const { temporal } = services.decisions.session;
+    const reachesTemporal = await temporal
+      .call(() => temporal.client.workflowService.getSystemInfo({}), Date.now() + READY_MS)
       .then(Boolean, () => false);
     if (reachesTemporal && !services.stopping.aborted) return c.json({ status: 'ok' });
     throw new Problem('unavailable', reachesTemporal ? 'The server is stopping' : 'Temporal cannot be used');

@@ -37,6 +37,7 @@ const LIBRARY_ERRORS: Record<string, ProblemCode> = {
   EvidenceError: 'evidence',
   UnavailableError: 'unavailable',
   SecretMismatchError: 'unavailable',
+  DatabaseMismatchError: 'unavailable',
   CoreError: 'unavailable',
 };
 

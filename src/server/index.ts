@@ -3,10 +3,11 @@ import { createServer } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { DecisionClient } from '../client/client.ts';
-import { UnavailableError } from '../client/errors.ts';
-import type { ConnectOptions } from '../client/link.ts';
 import { ReviewSigner } from '../client/review-signer.ts';
 import { openSession } from '../client/session.ts';
+import type { ConnectOptions } from '../client/temporal.ts';
+import { UnavailableError } from '../decision/errors.ts';
+import { requireDatabaseUrl, temporalSettings } from '../namespace/environment.ts';
 import { serverApp } from './app.ts';
 import { callersByDigest } from './credentials.ts';
 import type { ServerSettings } from './settings.ts';
@@ -24,12 +25,12 @@ export interface RunningServer {
 const GRACE_MS = 15_000;
 const FIRST_CONTACT_MS = 1500;
 
-/** Starts the HTTP API and the inbox. It starts while Temporal is down, and `/ready` says so. */
+/** Starts the HTTP API and the inbox. It starts while Temporal or the database is down, and `/ready` says so. */
 export async function startServer(settings: ServerSettings, connection: ConnectOptions = {}): Promise<RunningServer> {
   const signer = new ReviewSigner(settings.reviewKey);
-  const decisions = new DecisionClient(openSession({ ...connection, captureContent: false }));
-  const { link } = decisions.session;
-  const capturing = new DecisionClient(openSession({ ...connection, client: link.client, captureContent: true }));
+  requireDatabaseUrl(temporalSettings(connection));
+  const decisions = new DecisionClient(openSession(connection, { isServer: true }));
+  const { temporal, storage } = decisions.session;
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   const server = createServer({ keepAliveTimeout: 65_000 });
@@ -40,20 +41,19 @@ export async function startServer(settings: ServerSettings, connection: ConnectO
     const cutOff = setTimeout(() => server.closeAllConnections(), GRACE_MS);
     await new Promise((resolve) => server.close(resolve));
     clearTimeout(cutOff);
-    await capturing.close();
     await decisions.close();
   }
 
   try {
-    await link
+    await temporal
       .call(async () => {}, Date.now() + FIRST_CONTACT_MS)
+      .then(async () => (await storage.openDatabase()).read(async () => {}))
       .catch((error) => (error instanceof UnavailableError ? undefined : Promise.reject(error)));
     await once(server.listen(settings.port, settings.host), 'listening');
     const host = isIPv6(settings.host) ? `[${settings.host}]` : settings.host;
     const url = `http://${host}:${(server.address() as AddressInfo).port}`;
     const app = serverApp({
       decisions,
-      capturing,
       signer,
       settings,
       callers: callersByDigest(settings.tokens),

@@ -8,8 +8,6 @@ import type { ServerSettings } from './settings.ts';
 /** What the API and the inbox work with. */
 export interface Services {
   decisions: DecisionClient;
-  /** The same, for a request that asks for its content to be recorded. */
-  capturing: DecisionClient;
   signer: ReviewSigner;
   /** By the digest of their token. */
   callers: Map<string, Caller>;

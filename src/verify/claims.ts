@@ -1,5 +1,5 @@
-import { commitmentOf, parseJson } from '../loopgrid/canonical.ts';
-import { commitmentFor } from '../loopgrid/keyed-commitment.ts';
+import { digestJson, parseJson } from '../loopgrid/canonical.ts';
+import { commitWithKey } from '../loopgrid/keyed-commitment.ts';
 import { fieldOf } from './agreement.ts';
 import type { ValidBundle } from './index.ts';
 import { VerifyOptionError } from './trust.ts';
@@ -40,7 +40,7 @@ function digestsOf({ kind, json }: Claim): string[] {
       rounds ||= typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
       return value;
     });
-    return [parseJson(json), ...(rounds ? [] : [plain])].map(commitmentOf);
+    return [parseJson(json), ...(rounds ? [] : [plain])].map(digestJson);
   } catch {
     throw new VerifyOptionError(`The claimed ${kind} is not valid JSON. Plain text goes in double quotes.`);
   }
@@ -51,7 +51,7 @@ export function checkClaim(bundle: ValidBundle, claim: Claim): ClaimCheck {
   const { kind } = claim;
   const key = claim.key.trim();
   if (!/^[0-9a-f]{64}$/i.test(key)) throw new VerifyOptionError('A commitment key is 64 hex digits');
-  const commitments = digestsOf(claim).map((digest) => commitmentFor(Buffer.from(key, 'hex'), digest));
+  const commitments = digestsOf(claim).map((digest) => commitWithKey(Buffer.from(key, 'hex'), digest));
   const events = bundle.events.flatMap(({ event_id: eventId, event_type: type, description, disclosed, payload }) => {
     const places = PLACES[type] ?? [];
     const found = places.map((place) => fieldOf(disclosed ?? payload, `${place}${kind}_commitment`)).find(Boolean);

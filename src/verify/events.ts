@@ -1,5 +1,5 @@
 import { FILES } from '../loopgrid/bundle-format.ts';
-import { canonicalJson, commitmentOf, isJsonObject } from '../loopgrid/canonical.ts';
+import { canonicalJson, digestJson, isJsonObject } from '../loopgrid/canonical.ts';
 import { eventFault, FAULTS, isSignedEvent, type Signer } from '../loopgrid/proof.ts';
 import { type OpenedEvent, stepOf } from '../loopgrid/summary.ts';
 import type { Archive } from './archive.ts';
@@ -44,7 +44,7 @@ export function openDisclosures(archive: Archive, events: Events, findings: Find
       throw new Fatal('disclosure', where, 'it belongs to no event in the bundle, or repeats an earlier line');
     unopened.delete(event_id);
     const commitment = event.payload_commitment;
-    if (isJsonObject(payload) && payload_commitment === commitment && commitmentOf(payload) === commitment) {
+    if (isJsonObject(payload) && payload_commitment === commitment && digestJson(payload) === commitment) {
       event.disclosed = payload;
     } else {
       findings.fail('disclosure', nameOf(event), `its details in ${where} are not the ones that were signed`);
@@ -56,7 +56,7 @@ export function checkPolicyDigests(events: Events, findings: Findings): void {
   for (const event of events.filter(({ event_type }) => event_type === 'policy_evaluated')) {
     const { policy_digest, policy_id = null, version = null, rule = null } = stepOf(event).payload;
     const policy = { workspace_id: event.workspace_id, policy_id, version, rule };
-    if (!policy_digest || policy_digest === commitmentOf(policy)) continue;
+    if (!policy_digest || policy_digest === digestJson(policy)) continue;
     if (event.privacy_mode === 'redacted' && canonicalJson(rule).includes('"redacted":true')) {
       findings.notes.push("The policy's digest could not be checked, because part of its rule is redacted.");
     } else {

@@ -3,10 +3,13 @@ import { NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporal
 import { type ActivityOptions, createActivities } from '../activities/index.ts';
 import { notifierIn } from '../activities/notify.ts';
 import type { Activities } from '../activities/types.ts';
-import { InvalidInputError } from '../decision/errors.ts';
+import { Keyring } from '../content/keyring.ts';
+import type { Database } from '../database/database.ts';
+import { InvalidInputError, UnavailableError } from '../decision/errors.ts';
 import { coreSettingsIn } from '../loopgrid/settings.ts';
 import { ensureAttributes } from '../namespace/attributes.ts';
-import { type TemporalOptions, temporalSettings } from '../namespace/environment.ts';
+import { openDatabase } from '../namespace/database.ts';
+import { requireDatabaseUrl, type TemporalOptions, temporalSettings } from '../namespace/environment.ts';
 import { describeThrottling, explainedFailure } from '../namespace/failures.ts';
 import { checkedSecret, pinSecret } from '../namespace/secret.ts';
 import { waitOutThrottling } from '../namespace/throttling.ts';
@@ -60,32 +63,51 @@ async function takeStep<T>(options: TemporalOptions, step: () => Promise<T>): Pr
  * await Worker.create({ ...options, workflowsPath, activities: { ...activities, ...mine } });
  */
 export async function prepareWorker(options: DecisionWorkerOptions = {}): Promise<PreparedWorker> {
-  const { env, namespace, taskQueue, secret, ...settings } = temporalSettings(options);
+  const { database: _database, ...prepared } = await prepareParts(options);
+  return prepared;
+}
+
+async function prepareParts(options: DecisionWorkerOptions): Promise<PreparedWorker & { database: Database }> {
+  const settings = temporalSettings(options);
+  const { env, namespace, taskQueue } = settings;
   const core = options.core ?? coreSettingsIn(env);
   if (!core) {
     throw new InvalidInputError(
       'LOOPGRID_BASE_URL is not set. Set it to your LoopGrid Core, or run `loopgrid-temporal dev`.',
     );
   }
-  const { activities, release } = createActivities({
-    core,
-    reviewPublicKeys: options.reviewPublicKeys ?? env.LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY?.split(','),
-    notify: options.notify ?? notifierIn(env),
-  });
+  const secret = checkedSecret(settings.secret);
+  const databaseUrl = requireDatabaseUrl(settings);
+  const reviewPublicKeys = options.reviewPublicKeys ?? env.LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY?.split(',');
+  const notify = options.notify ?? notifierIn(env);
   const connection =
     options.connection ?? (await takeStep(options, () => NativeConnection.connect(settings.connection)));
+  let database: Database | undefined;
   try {
     const client = new Client({ connection, namespace });
-    // A worker opens nothing that is sealed, so it may run without the secret.
-    if (secret) await takeStep(options, () => pinSecret(client, checkedSecret(secret)));
+    database = await openDatabase(databaseUrl, { client, keyring: new Keyring(secret), setsUp: true });
+    const { activities, release } = createActivities(database, { core, reviewPublicKeys, notify });
+    await takeStep(options, () => pinSecret(client, secret));
     await takeStep(options, () => ensureAttributes(client));
+    await checkDatabase(database);
+    void checkCore(core);
+    const dataConverter = { payloadConverterPath: builtFile('workflows/payload-converter.js') };
+    return { connection, namespace, taskQueue, activities, dataConverter, release, database };
   } catch (error) {
+    await database?.close();
     if (!options.connection) await connection.close();
     throw error;
   }
-  void checkCore(core);
-  const dataConverter = { payloadConverterPath: builtFile('workflows/payload-converter.js') };
-  return { connection, namespace, taskQueue, activities, dataConverter, release };
+}
+
+/** The wrong database stops a worker. One that is down does not, so that decisions go on as soon as it is back. */
+async function checkDatabase(database: Database): Promise<void> {
+  try {
+    await database.read(async () => {});
+  } catch (error) {
+    if (!(error instanceof UnavailableError)) throw error;
+    Runtime.instance().logger.error('Nothing is granted until the database can be used', { reason: error.message });
+  }
 }
 
 export interface DecisionWorker {
@@ -99,8 +121,11 @@ export interface DecisionWorker {
 /** Starts a worker that runs decisions and nothing else. */
 export async function startWorker(options: DecisionWorkerOptions = {}): Promise<DecisionWorker> {
   const bundle = await readBundle();
-  const { release, dataConverter: _inTheBundle, ...prepared } = await prepareWorker(options);
-  const disconnect = async (): Promise<void> => (options.connection ? undefined : prepared.connection.close());
+  const { release, database, dataConverter: _inTheBundle, ...prepared } = await prepareParts(options);
+  const disconnect = async (): Promise<void> => {
+    await database.close();
+    if (!options.connection) await prepared.connection.close();
+  };
   const worker = await takeStep(options, () =>
     Worker.create({
       ...prepared,

@@ -1,39 +1,41 @@
-import { ApplicationFailure, defineQuery, setHandler, workflowInfo } from '@temporalio/workflow';
+import { ApplicationFailure, CancellationScope, defineQuery, setHandler, workflowInfo } from '@temporalio/workflow';
 import { InvalidInputError } from '../decision/errors.ts';
+import { upgradeRecord } from '../decision/format-1.ts';
 import { Journal } from '../decision/journal.ts';
 import { openDecision } from '../decision/machine.ts';
 import type { DecisionStart } from '../decision/messages.ts';
 import { QUERIES, workflowIdOf } from '../decision/names.ts';
 import { parseStart } from '../decision/parse.ts';
 import type { DecisionRecord } from '../decision/record.ts';
+import { Format1Run, mayTakeTurns } from './format-1.ts';
 import { assertDecoded } from './payload-converter.ts';
-import { Run } from './run.ts';
-
-/** How long a new decision gathers events before its first write, so that a quick one needs a single activity. */
-const GATHER_MS = 1000;
-/** Outlasts a client's read of the previous late run, so that no client can start from an outdated one. */
-const LATE_STAY_MS = 12_000;
+import { DecisionRun } from './run.ts';
 
 const proposalQuery = defineQuery<DecisionStart>(QUERIES.proposal);
 
 /** One consequential decision: its proposal, verdict, review, single grant, outcome and evidence. */
 export async function decision(input: unknown): Promise<DecisionRecord> {
-  const { runId, firstExecutionRunId, startTime } = workflowInfo();
+  const { firstExecutionRunId, startTime } = workflowInfo();
   const start = readStart(input);
-  const journal = openDecision(start, {
-    runId: firstExecutionRunId,
-    startedAt: startTime.getTime(),
-    isReset: runId !== firstExecutionRunId,
-  });
-  setHandler(proposalQuery, () => start);
-  return await new Run(journal, { grants: true, gatherMs: GATHER_MS, stayMs: 0 }).finish();
+  const run = new DecisionRun(openDecision(start, firstExecutionRunId, startTime.getTime()), start);
+  setHandler(proposalQuery, () => run.row.recalledStart ?? start);
+  return await finish(run, start.format);
 }
 
 /** Takes facts about a closed decision to the same Core decision. It has no `authorize`. */
 export async function decisionLate(record: DecisionRecord): Promise<DecisionRecord> {
-  if (record?.format !== 1) throw invalidStart("decisionLate takes a closed decision's result; use the client library");
-  record.memory.lateRuns.push(workflowInfo().runId);
-  return await new Run(new Journal(record), { grants: false, gatherMs: 0, stayMs: LATE_STAY_MS }).finish();
+  const format: number = record?.format;
+  if (format !== 1 && format !== 2) {
+    throw invalidStart("decisionLate takes a closed decision's result; use the client library");
+  }
+  return await finish(new DecisionRun(new Journal(upgradeRecord(record))), format);
+}
+
+function finish(run: DecisionRun, inputFormat: number): Promise<DecisionRecord> {
+  if (inputFormat === 1 && !mayTakeTurns()) return new Format1Run(run).finish();
+  CancellationScope.current().cancelRequested.catch(run.onCancelled);
+  run.listen();
+  return run.finish();
 }
 
 function readStart(input: unknown): DecisionStart {

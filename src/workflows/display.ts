@@ -1,16 +1,14 @@
 import { defineSearchAttributeKey } from '@temporalio/common';
 import { setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow';
-import { ATTRIBUTES } from '../decision/names.ts';
+import { ATTRIBUTES, escapeToolAttribute } from '../decision/names.ts';
 import type { DecisionRecord } from '../decision/record.ts';
-import { indexedTool, tagsOf } from '../decision/tags.ts';
 import { asMarkdownText } from '../decision/values.ts';
 
 const stateKey = defineSearchAttributeKey(ATTRIBUTES.state.name, ATTRIBUTES.state.type);
 const toolKey = defineSearchAttributeKey(ATTRIBUTES.tool.name, ATTRIBUTES.tool.type);
 const deadlineKey = defineSearchAttributeKey(ATTRIBUTES.deadline.name, ATTRIBUTES.deadline.type);
-const tagsKey = defineSearchAttributeKey(ATTRIBUTES.tags.name, ATTRIBUTES.tags.type);
 
-/** How a decision appears in the Temporal UI and in lists. */
+/** How a decision appears in the Temporal UI. */
 export class Display {
   private indexed = '';
 
@@ -29,18 +27,14 @@ export class Display {
     setCurrentDetails(lines.filter(Boolean).join('\n\n'));
   }
 
-  /** Costs one history event, so it is skipped when only the deadline has moved. */
-  index(record: DecisionRecord, isStuck: boolean): void {
-    const { state, action, deadline } = record;
-    const tags = tagsOf(record, isStuck);
-    const indexed = `${state} ${tags}`;
-    if (indexed === this.indexed) return;
-    this.indexed = indexed;
+  /** Costs one history event, so it is skipped while `version` stays the same. */
+  index({ state, action, deadline }: DecisionRecord, version: string = state): void {
+    if (version === this.indexed) return;
+    this.indexed = version;
     upsertSearchAttributes([
       { key: stateKey, value: state },
-      { key: toolKey, value: action.tool ? indexedTool(action.tool) : null },
+      { key: toolKey, value: action.tool ? escapeToolAttribute(action.tool) : null },
       { key: deadlineKey, value: deadline ? new Date(deadline) : null },
-      { key: tagsKey, value: tags.length > 0 ? tags : null },
     ]);
   }
 }

@@ -9,10 +9,10 @@ const PAGE_EVENTS = 200;
 const PAGE_BYTES = 256 * 1024;
 /** After this many reports a flapping Core is no longer reported, so that it cannot fill the history. */
 const MOST_OUTAGE_REPORTS = 20;
-const ALL_OUTAGES: OutageKind[] = ['unreachable', 'credentials', 'workspace', 'rate_limit', 'receipt'];
+const ALL_OUTAGES: OutageKind[] = ['unreachable', 'credentials', 'workspace', 'rate_limit', 'receipt', 'database'];
 
 /** The events from `start` on that fit one Temporal payload, and always at least one. */
-function pageOf(events: EvidenceEvent[], start: number): EvidenceEvent[] {
+function takePage(events: EvidenceEvent[], start: number): EvidenceEvent[] {
   let bytes = 0;
   const page = events.slice(start, start + PAGE_EVENTS);
   const overflow = page.findIndex((event) => {
@@ -28,35 +28,44 @@ export class Outbox {
   private readonly deliveries: Delivery[] = [];
   private outage?: OutageKind;
   private outageReports = 0;
+  private finished?: { events: EvidenceEvent[]; result?: BatchResult };
 
   constructor(
     private readonly journal: Journal,
-    private readonly onChange: () => void,
+    private readonly onNews: () => void,
   ) {}
-
-  /** A backlog behind Core's rate limit is normal, and calls for nobody. */
-  get isStuck(): boolean {
-    return this.outage !== undefined && this.outage !== 'rate_limit';
-  }
 
   get isOnFirstWrite(): boolean {
     return this.isBusy && this.deliveries.length === 0 && this.outage === undefined;
   }
 
   timeline(skip: number): TimelineEntry[] {
-    return pageOf(this.journal.events, skip).map((event, offset) => ({ ...event, ...this.deliveries[skip + offset] }));
+    return takePage(this.journal.events, skip).map((event, offset) => ({
+      ...event,
+      ...this.deliveries[skip + offset],
+    }));
   }
 
   send(): void {
     if (this.isBusy || this.deliveries.length === this.journal.events.length) return;
     this.isBusy = true;
-    void this.write(pageOf(this.journal.events, this.deliveries.length)).then(() => {
-      this.isBusy = false;
-      this.onChange();
+    const events = takePage(this.journal.events, this.deliveries.length);
+    void this.write(events).then((result) => {
+      this.finished = { events, result };
+      this.onNews();
     });
   }
 
-  private async write(events: EvidenceEvent[]): Promise<void> {
+  /** Takes in the result of the activity, if it has ended. */
+  collect(): void {
+    if (!this.finished) return;
+    const { events, result } = this.finished;
+    this.finished = undefined;
+    this.isBusy = false;
+    if (result) this.settle(events, result);
+  }
+
+  private async write(events: EvidenceEvent[]): Promise<BatchResult | undefined> {
     const { id, coreDecisionId, memory } = this.journal.record;
     const { loopgridWriteEvidence } = proxyActivities<Activities>({
       startToCloseTimeout: '10 minutes',
@@ -68,10 +77,11 @@ export class Outbox {
     const runId = workflowInfo().firstExecutionRunId;
     try {
       const batch = { decisionId: id, runId, coreDecisionId, privacyMode: memory.privacyMode, events, knownOutages };
-      this.settle(events, await loopgridWriteEvidence(batch));
+      return await loopgridWriteEvidence(batch);
     } catch (error) {
       // Retries are unlimited, so an operator failed the activity by hand. The events are sent again.
       log.warn('The evidence activity ended without a result', { error });
+      return undefined;
     }
   }
 
@@ -82,7 +92,6 @@ export class Outbox {
     const { journal } = this;
     const { record } = journal;
     const { evidence } = record;
-    journal.now = Date.now();
     record.coreDecisionId ??= coreDecisionId;
     if (privacyMode) record.memory.privacyMode = privacyMode;
     for (const [position, event] of events.entries()) event.at = times[position] as string;
@@ -104,5 +113,6 @@ export class Outbox {
     if (outage && deliveries.length === 0) this.outageReports++;
     this.outage = outage?.kind;
     evidence.error = outage?.reason;
+    evidence.isStuck = this.outage !== undefined && this.outage !== 'rate_limit' ? true : undefined;
   }
 }

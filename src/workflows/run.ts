@@ -1,101 +1,188 @@
-import { CancellationScope, condition, defineQuery, setHandler } from '@temporalio/workflow';
+import {
+  allHandlersFinished,
+  CancellationScope,
+  condition,
+  defineQuery,
+  setDefaultSignalHandler,
+  setHandler,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { recordVerdict } from '../decision/authority.ts';
 import { nextDeadline } from '../decision/endings.ts';
 import type { TimelineEntry } from '../decision/evidence.ts';
-import type { Journal } from '../decision/journal.ts';
-import { receive, tick } from '../decision/machine.ts';
-import { QUERIES } from '../decision/names.ts';
-import { type DecisionRecord, type DecisionStatus, isFinal, type State, statusOf } from '../decision/record.ts';
-import { Alarm } from './alarm.ts';
+import type { GateAnswer } from '../decision/gate.ts';
+import { Journal } from '../decision/journal.ts';
+import { tick } from '../decision/machine.ts';
+import type { DecisionStart } from '../decision/messages.ts';
+import { FLUSH_SIGNAL, QUERIES } from '../decision/names.ts';
+import { type DecisionRecord, type DecisionStatus, isFinal, type State, toStatus } from '../decision/record.ts';
+import { copyJson } from '../decision/values.ts';
+import { Children } from './children.ts';
+import { DatabaseCalls } from './database-calls.ts';
 import { Display } from './display.ts';
-import { Inbox } from './inbox.ts';
-import { Notices } from './notices.ts';
 import { Outbox } from './outbox.ts';
-import { TaskOrder } from './task-order.ts';
+import { authorizeUpdate, GrantRequests } from './requests.ts';
+import { Row } from './row.ts';
+import { SignalQueue } from './signals.ts';
+import { Timers } from './timers.ts';
+import { Turns } from './turns.ts';
 
 const statusQuery = defineQuery<DecisionStatus>(QUERIES.status);
 const recordQuery = defineQuery<DecisionRecord>(QUERIES.record);
 const timelineQuery = defineQuery<TimelineEntry[], [{ skip?: number }?]>(QUERIES.timeline);
 
+/** How long a new decision gathers events before its first write, so that a quick one needs a single activity. */
+const GATHER_MS = 1000;
 /** States that a program is likely to leave within moments. In any other, someone may be looking. */
-const PASSING_STATES: State[] = ['open', 'authorized', 'executing', 'awaiting_outcome'];
+export const PASSING_STATES: State[] = ['open', 'authorized', 'executing', 'awaiting_outcome'];
 
-export interface RunOptions {
-  grants: boolean;
-  gatherMs: number;
-  /** The least time for which the run stays open. */
-  stayMs: number;
-}
+/** One run of a decision's workflow. It takes turns, as `turns.ts` describes, until nothing is left to do. */
+export class DecisionRun {
+  readonly turns = new Turns();
+  readonly timers = new Timers(this.turns.wake);
+  readonly display = new Display();
+  readonly signals = new SignalQueue();
+  readonly outbox: Outbox;
+  readonly row: Row;
+  /** 0 once the gathering is over. */
+  gatherUntil: number;
+  private readonly database = new DatabaseCalls(this.timers, this.turns.wake);
+  private readonly requests: GrantRequests;
+  private readonly children: Children;
 
-/** Joins a decision's state to Temporal's messages, timers and activities until nothing is left to do. */
-export class Run {
-  private hasChanged = false;
-  private readonly wake = (): void => {
-    this.hasChanged = true;
-  };
-  private readonly alarm = new Alarm(this.wake);
-  private readonly display = new Display();
-  private readonly taskOrder = new TaskOrder();
-  private readonly outbox: Outbox;
-  private readonly notices: Notices;
-  private readonly inbox: Inbox;
-  private gatherUntil: number;
-  private readonly stayUntil: number;
-
+  /** A late run has no `start`, and gives no grant. */
   constructor(
-    private readonly journal: Journal,
-    { grants, gatherMs, stayMs }: RunOptions,
+    readonly journal: Journal,
+    readonly start?: DecisionStart,
   ) {
-    this.gatherUntil = Date.now() + gatherMs;
-    this.stayUntil = Date.now() + stayMs;
-    this.outbox = new Outbox(journal, this.wake);
-    this.notices = new Notices(journal, this.wake);
-    this.inbox = new Inbox(journal, this.taskOrder, this.wake, () => {
-      this.gatherUntil = 0;
-    });
-    this.inbox.listen(grants);
-    setHandler(statusQuery, () => statusOf(journal.record));
-    setHandler(recordQuery, () => journal.record);
+    journal.record.memory.signalsRead = 0;
+    this.gatherUntil = start ? Date.now() + GATHER_MS : 0;
+    this.outbox = new Outbox(journal, this.turns.wake);
+    this.row = new Row(journal, this.database, start);
+    this.requests = new GrantRequests(journal, this.row, this.database);
+    this.children = new Children(journal, this.turns.wake);
+    setHandler(statusQuery, () => this.previewStatus());
+    setHandler(recordQuery, () => this.readRecord());
     setHandler(timelineQuery, (page) => this.outbox.timeline(page?.skip ?? 0));
   }
 
-  /** Temporal's cancel means the `cancel` signal, and never interrupts the writing of evidence. */
-  finish(): Promise<DecisionRecord> {
-    CancellationScope.current().cancelRequested.catch(() => {
-      receive(this.journal, { name: 'cancel', message: { reason: 'The workflow was cancelled' } }, Date.now());
-      this.wake();
+  listen(): void {
+    // Named handlers would get signals that came before the first task in the order of their registration.
+    setDefaultSignalHandler((name, ...args) => {
+      if (name === FLUSH_SIGNAL) this.gatherUntil = 0;
+      else this.signals.add(name, args);
+      this.turns.wake();
     });
+    if (!this.start) return;
+    setHandler(authorizeUpdate, (request) => this.takeRequest(request), {
+      validator: (request) => this.screenRequest(request),
+      description: 'Asks for the one grant to run the action',
+    });
+  }
+
+  readonly onCancelled = (): void => {
+    this.signals.addCancellation();
+    this.turns.wake();
+  };
+
+  screenRequest(request: unknown): void {
+    this.requests.screen(request, this.turns.isDue || (this.row.isAdmitted && this.signals.hasUnread));
+  }
+
+  takeRequest(request: unknown): Promise<GateAnswer> {
+    this.turns.wake();
+    return this.requests.take(request);
+  }
+
+  /** The first turn of a new run needs no mark of its own, since it begins with a call to the database. */
+  finish(): Promise<DecisionRecord> {
     return CancellationScope.nonCancellable(async () => {
-      while (this.step()) await condition(() => this.hasChanged);
+      for (let isFirst = !this.row.isAdmitted; ; isFirst = false) {
+        if (!isFirst) this.journal.isReset = await this.turns.next();
+        await this.takeTurn();
+        if (this.isDone) break;
+      }
+      await condition(allHandlersFinished);
       return this.journal.record;
     });
   }
 
-  /** Acts on the present state, and says whether there is more to come. */
-  private step(): boolean {
-    this.hasChanged = false;
-    this.taskOrder.enter();
-    const { record } = this.journal;
-    const now = Date.now();
-    tick(this.journal, now);
-    const deadline = nextDeadline(record);
-    if (now >= this.gatherUntil || !PASSING_STATES.includes(record.state)) this.gatherUntil = 0;
+  private async takeTurn(): Promise<void> {
+    const { journal, requests, row } = this;
+    if (!row.isAdmitted) await this.admit();
+    if (!row.isAdmitted) return requests.answer();
 
+    // Each local activity on the way can let more in, and all that has arrived is read before the turn ends.
+    do {
+      this.turns.isDue = false;
+      journal.now = Date.now();
+      this.database.collect();
+      this.outbox.collect();
+      await this.signals.readInto(journal);
+      tick(journal, Date.now());
+      await requests.answer();
+      await this.publish();
+    } while (this.turns.isDue);
+  }
+
+  private async admit(): Promise<void> {
+    const { journal, requests, signals } = this;
+    this.database.collect();
+    // A signal that came first, such as a cancel, must be read before anything is granted.
+    const ruling = await this.row.admit(signals.hasUnread ? undefined : requests.offerClaim(), () => signals.hasUnread);
+    if (ruling) requests.answerFrom(ruling);
+    const isLateRun = !this.start || ruling?.recalled;
+    if (this.row.isAdmitted && isLateRun) journal.record.memory.lateRuns.push(workflowInfo().runId);
+  }
+
+  /** Tells the world of what has changed: the database, Core, people, and the Temporal UI. */
+  private async publish(): Promise<void> {
+    const { journal, outbox, row, timers } = this;
+    const { state, execution, memory } = journal.record;
+    // Another decision of the action relies on the row to learn of a run that failed, or that had no claim.
+    const isUrgent = execution?.status === 'failed' || execution?.source === 'observed' || memory.effect !== undefined;
+    if (Date.now() >= this.gatherUntil || !PASSING_STATES.includes(state)) this.gatherUntil = 0;
+    // Saving can itself change the decision, if it finds a lost claim.
+    while ((isUrgent || !this.gatherUntil) && !row.isSaved && !this.database.outage) await row.save();
+    if (this.start && !journal.record.memory.lateRuns.length) await this.children.startEdit(this.start);
+    await this.children.startNotices();
+
+    const { record } = journal;
+    const deadline = nextDeadline(record);
     this.display.describe(record);
     if (this.gatherUntil) {
-      this.alarm.ringBy(Math.min(this.gatherUntil, deadline ?? Infinity), 'Gather events for the first write');
-      return true;
+      timers.fireBy(Math.min(this.gatherUntil, deadline ?? Infinity), 'Gather events for the first write');
+      return;
     }
-    this.outbox.send();
-    this.notices.send();
+    outbox.send();
     // A decision that ends before it was ever listed is indexed as it closes, which saves the server a write.
-    // Not if it starts a local activity: with no command, a replay would join this task to the next, and take its time.
-    const isAboutToClose = isFinal(record.state) && this.outbox.isOnFirstWrite && !this.notices.isBusy;
-    if (!isAboutToClose) this.display.index(record, this.outbox.isStuck);
+    if (!(isFinal(record.state) && outbox.isOnFirstWrite)) this.display.index(record);
     if (deadline)
-      this.alarm.ringBy(deadline, record.memory.escalateAt ? 'Escalate the review' : `Deadline: ${record.state}`);
-    if (now < this.stayUntil) this.alarm.ringBy(this.stayUntil, 'Stay open for more late facts');
-    return (
-      !isFinal(record.state) || now < this.stayUntil || this.outbox.isBusy || this.notices.isBusy || this.inbox.isBusy
-    );
+      timers.fireBy(deadline, record.memory.escalateAt ? 'Escalate the review' : `Deadline: ${record.state}`);
+  }
+
+  private get isDone(): boolean {
+    const { journal, row, outbox, children } = this;
+    return row.isAdmitted && row.isSaved && isFinal(journal.record.state) && !outbox.isBusy && !children.isBusy;
+  }
+
+  private readRecord(): DecisionRecord {
+    const { record } = this.journal;
+    const { isAdmitted } = this.row;
+    if (isAdmitted && !this.signals.hasUnread) return record;
+    const { outage } = this.database;
+    const backlog = { signalsReceived: this.signals.received, isAdmitted, waitsForDatabase: !isAdmitted && !!outage };
+    return { ...record, backlog, ...(backlog.waitsForDatabase && { evidence: { ...record.evidence, error: outage } }) };
+  }
+
+  /** A query is answered without waiting for the turn, yet whoever has just sent a signal expects to see its effect. */
+  private previewStatus(): DecisionStatus {
+    const record = this.readRecord();
+    if (!record.backlog || record.backlog.waitsForDatabase) return toStatus(record);
+    const copy = new Journal(copyJson(record));
+    copy.now = Date.now();
+    if (!record.backlog.isAdmitted && this.start?.policy) recordVerdict(copy, this.start.policy);
+    this.signals.previewInto(copy);
+    return toStatus(copy.record);
   }
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { describeAsJson, describeAsText } from '../../src/client/describe.ts';
+import { describeAsJson, describeAsText } from '../../src/content/describe.ts';
 import { guardTool, observeTool, withRun } from '../../src/hooks/ai-sdk.ts';
 import { LimitError } from '../../src/index.ts';
 import { canonicalJson } from '../../src/loopgrid/canonical.ts';

@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import * as z from 'zod';
-import { Guard } from '../../src/hooks/guard.ts';
+import { Guard } from '../../src/guard/guard.ts';
 import { connect, LimitError, RefusedError, SecretMismatchError, UnknownDecisionError } from '../../src/index.ts';
 import { codesOf, guardedRefund } from '../support/refunds.ts';
 import { about, allow, approval, block, eventually, hold, unique, useStack } from '../support/stack.ts';

@@ -39,7 +39,7 @@ test('a call does not fail with a check of the secret that began before it', asy
   proxy.refuse = () => 'hang';
   const decisions = await connectThroughProxy({ timeout: '3s' });
   proxy.refuse = undefined;
-  expect(await decisions.session.link.call(async () => 'reached', Date.now() + 30_000)).toBe('reached');
+  expect(await decisions.session.temporal.call(async () => 'reached', Date.now() + 30_000)).toBe('reached');
 });
 
 test('a return outlasts an outage of hours, and a queue that is full of other reports', async () => {
@@ -53,7 +53,7 @@ test('a return outlasts an outage of hours, and a queue that is full of other re
   });
   let refusals = 0;
   proxy.refuse = () => ++refusals && AWAY;
-  const { courier } = decisions.session;
+  const { reportQueue: courier } = decisions.session;
   // Only the first of these is valid, and holds the others in the queue. They leave it quickly afterwards.
   decisions.get(noisy.id).modelCompleted({ model: 'm' });
   while (courier.failureCount === 0) courier.post(noisy.id, 'model_completed', () => ({ status: 'none' }));

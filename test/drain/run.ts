@@ -58,7 +58,7 @@ await withScratch(async (dataDir, kept) => {
   const seconds = countSecondsSince(resumedAt);
   const percent = (100 * events * options.writeMs) / (1000 * seconds);
 
-  const { client } = decisions.session.link;
+  const { client } = decisions.session.temporal;
   let longestHistory = 0;
   // The first decisions have waited longest.
   for (const { id } of backlog.slice(0, 20)) {

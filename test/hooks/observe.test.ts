@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import getPort from 'get-port';
 import { describe, expect, test } from 'vitest';
-import { ExactInput } from '../../src/client/content.ts';
+import { ExactInput } from '../../src/content/exact-input.ts';
 import { allow, block, useStack } from '../support/stack.ts';
 import { AGENTS, DRIVERS } from './drivers/index.ts';
 import { openShop, payloadsOf, refundCall } from './shop.ts';
 
 const stack = useStack();
 const start = (policy = allow) => stack.start(policy, { proposedAction: { tool: 'refund.create' } });
-const commit = ({ id }, value) => stack.decisions.session.link.keyring.for(id).commit(ExactInput.of(value));
+const commit = ({ id }, value) => stack.decisions.session.temporal.keyring.for(id).commit(ExactInput.of(value));
 const inputOf = (decision, amount) => commit(decision, { amount, currency: 'USD' });
 
 /** Each observed call as its input's commitment and the status of its return. */

@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
-import { holGuard, strictest } from '../../src/policy/hol-guard.ts';
+import { holGuard, strictest } from '../../src/rules/hol-guard.ts';
 import { about, allow, approval, unique, useStack } from '../support/stack.ts';
 import { pythonEnv } from './python.ts';
 

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { canonicalJson, commitmentOf } from '../../src/loopgrid/canonical.ts';
+import { canonicalJson, digestJson } from '../../src/loopgrid/canonical.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
 import { assertReceipt } from '../../src/loopgrid/receipt.ts';
 import { creationPayload } from '../../src/loopgrid/wire.ts';
@@ -74,7 +74,7 @@ describe('canonical JSON', () => {
 test('a create commits to the creation payload, and its key gives the same event again', async () => {
   const request = refund({ workspace_id });
   const first = await core.createDecision(request);
-  expect(first.payload_commitment).toBe(commitmentOf(creationPayload(request)));
+  expect(first.payload_commitment).toBe(digestJson(creationPayload(request)));
   expect((await core.createDecision(request)).proof).toEqual(first.proof);
 });
 

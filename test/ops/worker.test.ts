@@ -21,7 +21,7 @@ const logOf = ({ stderr }) =>
     .split('\n')
     .slice(0, -1)
     .map((line) => JSON.parse(line));
-const statusOf = async (path) => (await fetch(worker.ready.url + path)).status;
+const toStatus = async (path) => (await fetch(worker.ready.url + path)).status;
 
 /** Scrapes the worker, and gives a function that adds up a metric's samples, or gives undefined if there are none. */
 async function scrape() {
@@ -87,7 +87,7 @@ test.each([
     expect(metric('loopgrid_core_errors_total', `kind="${kind}"`)).toBeGreaterThan(2);
     expect(metric('loopgrid_decisions_stuck')).toBe(stuck);
   });
-  expect(await statusOf('/ready')).toBe(200);
+  expect(await toStatus('/ready')).toBe(200);
 
   stack.proxy.intercept = undefined;
   await Promise.all(decisions.map((decision) => decision.flush()));
@@ -196,8 +196,8 @@ test('on SIGTERM it stops being ready, lets a write end and exits with 0', async
   const decision = await stack.start(hold);
   await arrived.promise;
   const exited = worker.stop();
-  await eventually(async () => expect(await statusOf('/ready')).toBe(503));
-  expect(await statusOf('/health')).toBe(200);
+  await eventually(async () => expect(await toStatus('/ready')).toBe(503));
+  expect(await toStatus('/health')).toBe(200);
   released.resolve();
   expect(await exited).toBe(0);
 
@@ -223,13 +223,13 @@ test('workflows have stack traces at the debug level, and at no other', async ()
 
 test('without Temporal it is healthy but not ready, leaves out what it cannot know, and still stops', async () => {
   await stack.temporal.stop();
-  expect([await statusOf('/health'), await statusOf('/ready')]).toEqual([200, 503]);
+  expect([await toStatus('/health'), await toStatus('/ready')]).toEqual([200, 503]);
   const metric = await scrape();
   expect(metric('loopgrid_reviews_waiting')).toBeUndefined();
   expect(metric('loopgrid_evidence_backlog_decisions')).toBe(0);
 
   await stack.startTemporal();
-  await eventually(async () => expect(await statusOf('/ready')).toBe(200));
+  await eventually(async () => expect(await toStatus('/ready')).toBe(200));
   await stack.temporal.stop();
   await worker.stop();
   await eventually(() =>

@@ -7,7 +7,7 @@ const stack = useStack();
 const api = useServer(stack);
 
 const digest = (json) => ({ sha256: createHash('sha256').update(json).digest('hex') });
-const statusOf = (id) => api.get('agent', `/v1/decisions/${encodeURIComponent(id)}`);
+const toStatus = (id) => api.get('agent', `/v1/decisions/${encodeURIComponent(id)}`);
 const report = (id, ...events) => api.tell('agent', id, 'events', { events });
 const guardFields = {
   version: '3.0.1',
@@ -59,7 +59,7 @@ describe('an observed decision', () => {
   test('takes an error type as a failure', async () => {
     const { id } = await api.start(described);
     await report(id, { type: 'tool_executed', tool: 'refund', errorType: 'ValueError' });
-    expect((await statusOf(id)).execution.status).toBe('failed');
+    expect((await toStatus(id)).execution.status).toBe('failed');
   });
 
   test('tells the sender which events were refused', async () => {
@@ -156,7 +156,7 @@ describe('a guarded call', () => {
     const edit = { of: decisionId, input: { amount: 70 } };
     expect(await ways[first]({ edits })).toMatchObject({ status: 'granted', input: { amount: 70 }, edit });
     for (const again of Object.values(ways)) expect((await again({ edits })).status).toBe('spent');
-    expect(await statusOf(decisionId)).not.toHaveProperty('execution');
+    expect(await toStatus(decisionId)).not.toHaveProperty('execution');
   });
 
   test('that waits is answered when the server stops', async () => {
@@ -254,7 +254,7 @@ describe('bad input', () => {
   });
 
   test('an unknown decision is not found', async () => {
-    expect((await statusOf('nothing')).http).toBe(404);
+    expect((await toStatus('nothing')).http).toBe(404);
     expect((await report('nothing', { type: 'model_completed' })).http).toBe(404);
   });
 });
@@ -262,7 +262,7 @@ describe('bad input', () => {
 test('checkOnly starts a call and leaves its grant', async () => {
   const call = { input: { amount: 25 }, scope: unique(), policy: allow };
   const { status, decisionId } = await api.call({ ...call, checkOnly: true });
-  expect([status, (await statusOf(decisionId)).state]).toEqual(['authorized', 'authorized']);
+  expect([status, (await toStatus(decisionId)).state]).toEqual(['authorized', 'authorized']);
   expect(await api.call(call)).toMatchObject({ status: 'granted', decisionId });
 });
 

@@ -11,6 +11,7 @@ import { connect } from '../../src/index.ts';
 import { startLedger } from '../../src/ledger/index.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
 import { startWorker } from '../../src/worker/index.ts';
+import { startPostgres } from './postgres.ts';
 import { startProxy } from './proxy.ts';
 
 export const REVIEW_KEY = 'the-review-key-of-the-test-server';
@@ -44,8 +45,14 @@ Runtime.install({
 /**
  * A real Temporal server, ledger and worker for one test file, with a fault proxy in front of the ledger. The fields
  * are there once the tests run. `env` is what another process needs. Run `npm run build` first.
+ * The database is SQLite, unless `database` or TEST_DATABASE is 'postgres'.
  */
-export function useStack({ privacyMode, workerOptions, secret = 'the-secret-of-the-test-namespace' } = {}) {
+export function useStack({
+  privacyMode,
+  workerOptions,
+  database = process.env.TEST_DATABASE,
+  secret = 'the-secret-of-the-test-namespace',
+} = {}) {
   const dataDir = mkdtempSync(join(tmpdir(), 'loopgrid-test-'));
   const clients = [];
   const stack = {
@@ -78,6 +85,7 @@ export function useStack({ privacyMode, workerOptions, secret = 'the-secret-of-t
 
   beforeAll(async () => {
     await stack.startTemporal();
+    if (database === 'postgres') stack.postgres = await startPostgres();
     const apiKey = 'the-ledger-key';
     stack.ledger = await startLedger({ dataDir: join(dataDir, 'ledger'), port: 0, apiKey, privacyMode });
     stack.core = new CoreClient({ baseUrl: stack.ledger.url, apiKey });
@@ -87,11 +95,14 @@ export function useStack({ privacyMode, workerOptions, secret = 'the-secret-of-t
       LOOPGRID_BASE_URL: stack.proxy.url,
       LOOPGRID_API_KEY: apiKey,
       LOOPGRID_TEMPORAL_SECRET: secret,
+      LOOPGRID_TEMPORAL_DATABASE_URL: stack.postgres
+        ? await stack.postgres.createDatabase()
+        : `file:${join(dataDir, 'decisions.db')}`,
       LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY: new ReviewSigner(REVIEW_KEY).publicKey,
     };
     await stack.startWorker();
     stack.decisions = await stack.connect();
-    stack.client = stack.decisions.session.link.client;
+    stack.client = stack.decisions.session.temporal.client;
   });
 
   afterAll(async () => {
@@ -99,7 +110,7 @@ export function useStack({ privacyMode, workerOptions, secret = 'the-secret-of-t
     stack.proxy?.close();
     await stack.worker?.stop();
     await stack.ledger?.close();
-    await stack.temporal?.stop();
+    await Promise.all([stack.temporal?.stop(), stack.postgres?.stop()]);
     rmSync(dataDir, { recursive: true, force: true });
   });
   return stack;

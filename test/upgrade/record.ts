@@ -34,7 +34,7 @@ const worker = await startWorker({
   tuning: { identity: 'worker' },
 });
 const decisions = await connect({ env });
-const { client } = decisions.session.link;
+const { client } = decisions.session.temporal;
 
 const about = {
   type: 'customer_refund',

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { Worker } from '@temporalio/worker';
 import { describe, expect, test } from 'vitest';
-import { Keyring } from '../../src/client/keys.ts';
+import { Keyring } from '../../src/content/keyring.ts';
 import { startLedger } from '../../src/ledger/index.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
 import { verifyBundle } from '../../src/verify/index.ts';

@@ -4,7 +4,7 @@ import { buffer } from 'node:stream/consumers';
 import Database from 'libsql';
 import yauzl from 'yauzl';
 import { ZipFile } from 'yazl';
-import { commitmentOf, sha256Hex } from '../../src/loopgrid/canonical.ts';
+import { digestJson, sha256Hex } from '../../src/loopgrid/canonical.ts';
 
 export const ATTESTATION = 'bundle-attestation.json';
 
@@ -48,7 +48,7 @@ export function keyHolder(dataDir) {
     const { attestation_digest: _digest, signature: _signature, ...claims } = JSON.parse(old);
     const present = Object.entries(files).filter(([, content]) => content !== undefined);
     claims.files = Object.fromEntries(present.map(([name, content]) => [name, sha256Hex(content)]));
-    const digest = commitmentOf(claims);
+    const digest = digestJson(claims);
     const attestation = { ...claims, attestation_digest: digest, signature: signHash(digest) };
     return zip({ ...files, [ATTESTATION]: JSON.stringify(attestation) });
   }

@@ -2,7 +2,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { commitmentOf } from '../../src/loopgrid/canonical.ts';
+import { digestJson } from '../../src/loopgrid/canonical.ts';
 import { LIMITS, VerifyOptionError, verifyBundle } from '../../src/verify/index.ts';
 import { approvedRefund, bundleOf, event, openLedger, refund, tempDir } from '../ledger/support.ts';
 import { ATTESTATION, edited, keyHolder, linesOf, unzip, zip } from './support.ts';
@@ -134,8 +134,8 @@ test('a declared policy digest must be that of the policy', async () => {
     await core.appendEvent(decision_id, event('policy_evaluated', { ...policy, policy_digest }));
     return bundleOf(core, decision_id);
   };
-  expect(await failureOf(bundleWith(commitmentOf({ ...policy, workspace_id: 'default' })))).toBeUndefined();
-  expect(await failureOf(bundleWith(commitmentOf(policy)))).toMatchObject({ code: 'policy_digest' });
+  expect(await failureOf(bundleWith(digestJson({ ...policy, workspace_id: 'default' })))).toBeUndefined();
+  expect(await failureOf(bundleWith(digestJson(policy)))).toMatchObject({ code: 'policy_digest' });
 });
 
 test('enough witnesses to need threads verify with progress, and one forged signature among them is found', async () => {

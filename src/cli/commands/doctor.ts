@@ -1,9 +1,9 @@
 import { temporalSettings } from '../../namespace/environment.ts';
+import { Probe } from '../../namespace/probe.ts';
 import { coreChecks } from '../doctor/core-checks.ts';
 import { checkNotices } from '../doctor/notice-checks.ts';
 import { runChecks } from '../doctor/report.ts';
 import { temporalChecks } from '../doctor/temporal-checks.ts';
-import { Probe } from '../ops/probe.ts';
 import { print, printJson, table } from '../output.ts';
 import { withProgress } from '../progress.ts';
 

@@ -1,7 +1,7 @@
 import { loadEnvironment } from '../../namespace/environment.ts';
 import { startServer } from '../../server/index.ts';
 import { serverSettingsIn } from '../../server/settings.ts';
-import { answerLogger, openLog } from '../ops/log.ts';
+import { answerLogger, openLog } from '../log.ts';
 import { print, printJson } from '../output.ts';
 import { untilStopped } from '../until-stopped.ts';
 

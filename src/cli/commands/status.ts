@@ -22,7 +22,11 @@ function rowsOf(status: DecisionStatus): (string | undefined)[][] {
   const joined = (...parts: (string | undefined)[]): string => parts.filter(Boolean).join(': ');
   return [
     ['Decision', status.id],
-    ['State', status.state + (status.deadline ? ` until ${status.deadline}` : '')],
+    [
+      'State',
+      (status.terminated ? `${status.state}, since its workflow was terminated` : status.state) +
+        (status.deadline ? ` until ${status.deadline}` : ''),
+    ],
     ['Action', joined(action.tool, action.summary)],
     ['Verdict', joined(verdict?.decision, verdict?.reason)],
     ...status.reviews.map(({ approved, reviewer, reason }) => [

@@ -1,8 +1,8 @@
 import { setFlagsFromString } from 'node:v8';
 import getPort from 'get-port';
 import { startWorker } from '../../worker/index.ts';
-import { type Level, type Log, logLevel, openLog } from '../ops/log.ts';
-import type { Monitor, MonitorOptions } from '../ops/monitor.ts';
+import type { Monitor, MonitorOptions } from '../../worker/metrics/monitor.ts';
+import { type Level, type Log, logLevel, openLog } from '../log.ts';
 import { print, printJson } from '../output.ts';
 import { installRuntime } from '../runtime.ts';
 import { untilStopped } from '../until-stopped.ts';
@@ -36,7 +36,7 @@ export async function worker({ json, host, port }: { json?: boolean; host: strin
   } else {
     const metricsAddress = `127.0.0.1:${await getPort({ host: '127.0.0.1' })}`;
     installRuntime(level, { log, metricsAddress });
-    const { startMonitor } = await import('../ops/monitor.ts');
+    const { startMonitor } = await import('../../worker/metrics/monitor.ts');
     monitor = await startMonitor({ host, port, metricsAddress, phase: () => phase });
   }
 

@@ -15,7 +15,7 @@ export interface BundleReport {
 export async function exportAndVerify(decisions: Decisions, id: string, folder: string): Promise<BundleReport> {
   const file = join(folder, 'approved-refund.zip');
   await writeFile(file, await decisions.get(id).exportBundle());
-  const trustedPublicKey = await decisions.session.link.requireCore().client.publicKeyPem();
+  const trustedPublicKey = await decisions.session.temporal.requireCore().client.publicKeyPem();
   const result = await verifyBundle(file, { trustedPublicKey });
   if (!result.valid) throw new Error(`${file} does not verify: ${result.failures[0]?.reason}`);
   return {

@@ -16,8 +16,8 @@ export interface RefundReport extends Ticket {
 /** What the ledger itself holds for a refund. */
 export async function readBack(decisions: Decisions, ticket: Ticket, temporalUiUrl: string): Promise<RefundReport> {
   const status = await decisions.get(ticket.decisionId).flush();
-  const { link } = decisions.session;
-  const { summary, coverage, verification, events } = await link
+  const { temporal } = decisions.session;
+  const { summary, coverage, verification, events } = await temporal
     .requireCore()
     .client.getDecision(status.coreDecisionId as string);
   return {
@@ -33,7 +33,7 @@ export async function readBack(decisions: Decisions, ticket: Ticket, temporalUiU
       actor: actor.id,
       chainHash: proof.chain_hash,
     })),
-    historyUrl: temporalUiLink(temporalUiUrl, link.client.options.namespace, status),
+    historyUrl: temporalUiLink(temporalUiUrl, temporal.client.options.namespace, status),
   };
 }
 

@@ -1,5 +1,5 @@
 import { WORKFLOW_TYPES } from '../../decision/names.ts';
-import type { Probe } from '../ops/probe.ts';
+import type { Probe } from '../../namespace/probe.ts';
 import { type Finding, warning } from './report.ts';
 
 /** A notice is delivered in moments, so a few of those under way show how all of them fare. */

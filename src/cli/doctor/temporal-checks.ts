@@ -1,9 +1,8 @@
-import { query } from '../../client/query.ts';
 import { QUERIES, WORKFLOW_TYPES } from '../../decision/names.ts';
 import { describeAttributes, missingAttributes } from '../../namespace/attributes.ts';
 import { explainedFailure } from '../../namespace/failures.ts';
+import type { Probe } from '../../namespace/probe.ts';
 import { checkedSecret, compareSecret } from '../../namespace/secret.ts';
-import type { Probe } from '../ops/probe.ts';
 import { RETENTION_DAYS } from '../stack/temporal-server.ts';
 import { type Check, type Finding, warning } from './report.ts';
 
@@ -64,7 +63,7 @@ async function workerAnswers(probe: Probe): Promise<boolean> {
     workflowService.listWorkflowExecutions({ namespace, query: decisions, pageSize: 20 }),
   );
   const id = executions.find((found) => found.taskQueue === taskQueue)?.execution?.workflowId;
-  return !id || probe.ask(({ workflow }) => query(workflow.getHandle(id), QUERIES.status)).then(Boolean, () => false);
+  return !id || probe.ask(({ workflow }) => workflow.getHandle(id).query(QUERIES.status)).then(Boolean, () => false);
 }
 
 async function worker(probe: Probe): Promise<string> {

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { startLedger } from '../../ledger/index.ts';
 import { coreSettingsIn } from '../../loopgrid/settings.ts';
 import type { Role } from '../../server/credentials.ts';
@@ -67,6 +68,7 @@ export async function startStack({ data, port, reviewer, policy }: StackOptions)
       ...(core.apiKey && { LOOPGRID_API_KEY: core.apiKey }),
       LOOPGRID_WORKSPACE_ID: core.workspaceId,
       LOOPGRID_TEMPORAL_SECRET: process.env.LOOPGRID_TEMPORAL_SECRET?.trim() || secrets.secret,
+      LOOPGRID_TEMPORAL_DATABASE_URL: pathToFileURL(join(data, 'decisions.db')).href,
       LOOPGRID_TEMPORAL_UI_URL: temporalUiUrl,
     };
     const server = await startServer(

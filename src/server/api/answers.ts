@@ -1,6 +1,6 @@
 import * as z from 'zod';
+import { ATTENTION } from '../../decision/attention.ts';
 import { STATES } from '../../decision/record.ts';
-import { ATTENTION } from '../../decision/tags.ts';
 import { verdictSchema } from '../../decision/verdict.ts';
 import { PROBLEM_CODES } from '../errors.ts';
 
@@ -12,6 +12,7 @@ const execution = z.enum(['running', 'completed', 'failed', 'unknown']);
 export const statusAnswer = z.looseObject({
   id: text,
   state: z.enum(STATES),
+  terminated: z.boolean().optional(),
   type: text,
   agentId: text,
   action: z.object({ tool: optionalText, summary: optionalText, inputCommitment: optionalText }),
@@ -52,9 +53,11 @@ export const grantAnswer = z.discriminatedUnion('status', [
     status: z.literal('unavailable'),
     reason: text,
     needsVerdict: z
-      .object({ input: z.unknown() })
+      .object({ input: z.unknown(), isEdit: z.boolean() })
       .optional()
-      .describe("A reviewer's edit. Judge it, and ask again with an entry for it in `edits`"),
+      .describe(
+        "A reviewer's edit or, with `judge`, the held input. Judge it, and ask again with an entry for it in `edits`",
+      ),
     ...about,
   }),
 ]);
@@ -84,9 +87,12 @@ export const listAnswer = z.object({
       startedAt: time,
       deadline: time.optional(),
       attention: z.array(z.enum(ATTENTION)),
+      cursor: text,
     }),
   ),
 });
+
+export const countAnswer = z.object({ count: z.int() });
 
 export const proposalAnswer = z.looseObject({ id: text, input: z.unknown().optional() });
 

@@ -1,109 +1,125 @@
+/** The guard's path to a grant, for an agent whose own code runs elsewhere and is known only by what it has sent. */
+
 import { isDeepStrictEqual } from 'node:util';
-import { ExactInput } from '../../client/content.ts';
-import { type Grant, orUnavailable, type Withheld, whilePending } from '../../client/execution.ts';
+import { TemporalGate } from '../../client/gate.ts';
 import type { Session } from '../../client/session.ts';
+import { ExactInput } from '../../content/exact-input.ts';
 import { InvalidInputError } from '../../decision/errors.ts';
+import { deny, type Refusal } from '../../decision/gate.ts';
 import { type About, aboutSchema } from '../../decision/messages.ts';
-import type { Duration } from '../../decision/values.ts';
-import { PolicyUnavailableError } from '../../decision/verdict.ts';
-import { Guard, type Ready } from '../../hooks/guard.ts';
-import type { ResumeOptions } from '../../hooks/guard-options.ts';
-import { hasVerdict, type OperatorPolicy, POLICY_TIMEOUT_MS } from '../operator-policy.ts';
-import { contentOf } from './events.ts';
-import type { CallRequest, JudgedInput, ResumeRequest } from './requests.ts';
+import { orUnavailable, type Withheld } from '../../guard/execution.ts';
+import type { Answer, Judgement } from '../../guard/gate.ts';
+import { NOT_PROPOSED_HERE, NOT_SEALED } from '../../guard/guard.ts';
+import { type Judge, type Subject, seekGrant, toSubject } from '../../guard/seek-grant.ts';
+import { hasVerdict, type OperatorPolicy } from '../operator-policy.ts';
+import { readValue } from './events.ts';
+import type { CallRequest, JudgedInput, ResumeRequest, RetryRequest } from './requests.ts';
 
-type Answer = Grant<unknown> | Ready | (Withheld & { needsVerdict?: { input: unknown } });
+type HttpAnswer = Answer | (Withheld & { needsVerdict: { input: unknown; isEdit: boolean } });
 
-/** One request for a grant. The agent's policy runs elsewhere, so it is known only for the inputs that were sent. */
-export class GrantSeeker {
-  private readonly judged: JudgedInput[] = [];
-  private unjudged?: { input: unknown };
-
-  constructor(
-    private readonly session: Session,
-    private readonly operator: OperatorPolicy,
-    private readonly signal: AbortSignal,
-  ) {}
-
-  async call(request: CallRequest): Promise<Answer> {
-    const { tool, input, scope, key, identity, summary, edits = [] } = request;
-    this.judged.push(request, ...edits);
-    // Checked now, since inside the guard a missing verdict would look like an outage.
-    this.operator.joinedWith(request);
-    const unseenEdit = hasVerdict(request) ? undefined : { input, summary: summary && `Edited from: ${summary}` };
-    const guard = this.guardOf(request, tool, identity === undefined ? undefined : () => identity, unseenEdit);
-    const options = { ...this.optionsOf(request), scope, key };
-    return this.explained(await (request.checkOnly ? guard.check(input, options) : guard.acquire(input, options)));
-  }
-
-  resume(id: string, request: ResumeRequest): Promise<Answer> {
-    return orUnavailable(id, async () => {
-      const { link, records } = this.session;
-      const start = await records.proposal(id);
-      const { tool, sealedInput, inputCommitment } = start.action;
-      if (!tool)
-        return { status: 'denied', reason: 'The decision names no tool, so it gives no grant', decisionId: id };
-      this.judged.push(...(request.edits ?? []));
-      // An edit's id depends on whether the call had an identity. Guessing wrong would give the edit two decisions.
-      const held = sealedInput ? link.keyring.for(id).open(sealedInput, inputCommitment) : undefined;
-      const plain = this.guardOf(start, tool);
-      const hadIdentity = held && start.origin && !id.startsWith(plain.proposer.idOf(start.origin, held));
-      const guard = hadIdentity ? this.guardOf(start, tool, (entry) => (entry ? missingIdentity() : id)) : plain;
-      return this.explained(await guard.resume(id, this.optionsOf(request)));
-    });
-  }
-
-  authorize(id: string, { input, wait }: { input: unknown; wait?: Duration }): Promise<Answer> {
-    return orUnavailable(id, async () => {
-      const { id: ownId, action } = await this.session.records.get(id);
-      const request = { id: ownId, tool: action.tool ?? 'none', input: ExactInput.of(input) };
-      return whilePending({ wait, signal: this.signal }, () => this.operator.requestGrant(this.session, request));
-    });
-  }
-
-  /** `unseenEdit` stands for an edit that the agent has no policy of its own for. */
-  private guardOf(
-    declared: About,
-    tool: string,
-    otherIdentity?: (entry?: JudgedInput) => string,
-    unseenEdit?: JudgedInput,
-  ): Guard<unknown> {
-    const entryFor = (input: unknown): JudgedInput | undefined =>
-      this.judged.find((entry) => isDeepStrictEqual(entry.input, input)) ?? unseenEdit;
-    return new Guard(
-      this.session,
-      {
-        ...aboutSchema.strip().parse(declared),
-        tool,
-        policyTimeout: POLICY_TIMEOUT_MS,
-        identity: otherIdentity && ((input) => entryFor(input)?.identity ?? otherIdentity(entryFor(input))),
-        summary: (input) => entryFor(input)?.summary ?? tool,
-        policy: (input, context) => {
-          const entry = entryFor(input);
-          if (entry) return this.operator.joinedWith(entry)(input, context);
-          this.unjudged = { input };
-          throw new PolicyUnavailableError('a reviewer edited the input; judge it, and send it in `edits`');
-        },
-      },
-      this.operator.requestGrant,
-    );
-  }
-
-  private optionsOf({ wait, modelTurn: turn }: ResumeRequest): ResumeOptions {
-    const modelTurn = turn && {
-      ...turn,
-      request: contentOf(turn.request),
-      response: contentOf(turn.response),
-      error: contentOf(turn.error),
-    };
-    return { wait, modelTurn, signal: this.signal };
-  }
-
-  private explained(answer: Answer): Answer {
-    return answer.status === 'unavailable' && this.unjudged ? { ...answer, needsVerdict: this.unjudged } : answer;
-  }
+export interface CallContext {
+  session: Session;
+  operator: OperatorPolicy;
+  signal: AbortSignal;
 }
 
-function missingIdentity(): never {
-  throw new InvalidInputError('edits: the call had an identity, so each edit needs its identity too');
+/** What the agent has said, and when it must be asked for more. */
+interface AgentWord {
+  judged: JudgedInput[];
+  /** It has a guard of its own, so nothing runs that this guard has not judged. */
+  judgesAll: boolean;
+  /** It leaves verdicts to the server's policies, so an edit needs nothing from it but an identity. */
+  hasNoPolicy?: boolean;
+}
+
+export function seekForCall(context: CallContext, request: CallRequest): Promise<HttpAnswer> {
+  const { tool, scope, key, repeatable, identity, checkOnly, edits = [] } = request;
+  if (repeatable && identity !== undefined) {
+    throw new InvalidInputError(
+      'repeatable: a call cannot be repeatable and have an identity, which allows it only once',
+    );
+  }
+  context.operator.assertCanJudge(request);
+  const subject: Subject = { target: { kind: 'call', scope, key, repeatable }, input: ExactInput.of(request.input) };
+  const word = { judged: [request, ...edits], judgesAll: hasVerdict(request), hasNoPolicy: !hasVerdict(request) };
+  return seek(context, subject, word, { ...request, about: request, tool, checkOnly });
+}
+
+export function seekForDecision(
+  context: CallContext,
+  id: string,
+  request: ResumeRequest | RetryRequest,
+): Promise<HttpAnswer> {
+  const isRetry = 'input' in request;
+  if (isRetry) context.operator.assertCanJudge(request);
+  return orUnavailable(id, async () => {
+    const { records } = context.session;
+    const start = await records.proposal(await records.resolveId(id));
+    const { tool } = start.action;
+    if (!tool) return { ...deny('The decision names no tool, so it gives no grant'), decisionId: start.id };
+    const proposal = await new TemporalGate(context.session).find(start.id, tool);
+    if (proposal.status !== 'proposed') return proposal;
+    const input = isRetry ? ExactInput.of(request.input) : proposal.input;
+    if (!input) return { ...deny(NOT_SEALED), decisionId: start.id };
+    const word = {
+      judged: [...(isRetry ? [request] : []), ...(request.edits ?? [])],
+      judgesAll: request.judge === true,
+    };
+    return seek(context, toSubject(proposal, isRetry ? 'retry' : 'resume', input), word, {
+      ...request,
+      about: start,
+      tool,
+    });
+  });
+}
+
+async function seek(
+  { session, operator, signal }: CallContext,
+  subject: Subject,
+  word: AgentWord,
+  options: ResumeRequest & { about: About; tool: string },
+): Promise<HttpAnswer> {
+  const { tool, wait, attempt, checkOnly, modelTurn: turn } = options;
+  const about = aboutSchema.strip().parse(options.about);
+  const modelTurn = turn && {
+    ...turn,
+    request: readValue(turn.request),
+    response: readValue(turn.response),
+    error: readValue(turn.error),
+  };
+  const judge = createJudge(operator, tool, word);
+  return seekGrant(new TemporalGate(session), judge, subject, {
+    about,
+    tool,
+    wait,
+    signal,
+    attempt,
+    checkOnly,
+    modelTurn,
+  });
+}
+
+function createJudge(operator: OperatorPolicy, tool: string, { judged, judgesAll, hasNoPolicy }: AgentWord): Judge {
+  return async ({ proposal, input, given, schemaCheck }): Promise<Judgement | Refusal> => {
+    const entry = judged.find((sent) => isDeepStrictEqual(sent.input, input.json));
+    const isEdit = proposal?.isNewEdit === true;
+    if (!entry && (judgesAll || (isEdit && (!hasNoPolicy || proposal.hasIdentity)))) {
+      const reason = `${isEdit ? 'A reviewer edited the input' : 'This input would run'}; judge it, and send it in \`edits\``;
+      return { status: 'unavailable', reason, needsVerdict: { input: input.json, isEdit } } as Refusal;
+    }
+    if (entry?.invalid) return deny(entry.invalid);
+    const hasIdentity = entry?.identity !== undefined;
+    if (isEdit && proposal.hasIdentity && !hasIdentity) {
+      throw new InvalidInputError('edits: the call had an identity, so each edit needs its identity too');
+    }
+    if (judgesAll && proposal?.input && !isEdit && (proposal.isStarted || proposal.hasIdentity !== hasIdentity)) {
+      return deny(NOT_PROPOSED_HERE);
+    }
+    if (isEdit) operator.assertCanJudge(entry ?? {});
+    const answer = await operator.judge(entry ?? {}, tool, input.value());
+    if ('status' in answer) return answer;
+    const identity = proposal?.hasIdentity === false ? undefined : entry?.identity;
+    const trustsRecord = proposal !== undefined && identity === undefined;
+    return { input, given, schemaCheck, verdict: answer.verdict, identity, summary: entry?.summary, trustsRecord };
+  };
 }

@@ -1,5 +1,7 @@
 import * as z from 'zod';
-import { ExactInput } from '../../client/content.ts';
+import { readOr } from '../../content/describe.ts';
+import { ExactInput } from '../../content/exact-input.ts';
+import { filterSchema, listOptionsSchema } from '../../decision/lists.ts';
 import {
   aboutSchema,
   cancelSchema,
@@ -9,11 +11,9 @@ import {
   toolExecutedSchema,
   toolSchema,
 } from '../../decision/messages.ts';
-import { STATES } from '../../decision/record.ts';
-import { ATTENTION } from '../../decision/tags.ts';
 import { durationSchema, labelSchema, personSchema, textSchema, toMilliseconds } from '../../decision/values.ts';
 import { verdictSchema } from '../../decision/verdict.ts';
-import { holGuardFieldsSchema } from '../../policy/hol-guard-verdict.ts';
+import { holGuardFieldsSchema } from '../../rules/hol-guard-verdict.ts';
 import { groupsSchema } from '../credentials.ts';
 
 export const BODY_BYTES = 2 * 1024 * 1024;
@@ -66,6 +66,7 @@ const eventSchema = z.discriminatedUnion('type', [
     tool: toolSchema,
     call,
     output: valueSchema,
+    uncertain: z.boolean().optional().describe('The run was cut or aborted, so whether it took effect is not known'),
     ...failure,
   }),
 ]);
@@ -96,30 +97,53 @@ export const startRequest = aboutSchema.extend({
 
 export const verdictRequest = z.strictObject({ ...verdicts, messageId });
 
-export const authorizeRequest = z.strictObject({ input: inputSchema, wait, captureContent });
+const attempt = z
+  .string()
+  .regex(/^[!-~]{16,128}$/, 'expected 16 to 128 random ASCII characters')
+  .optional()
+  .describe('A random id. Send it again only if no answer came, to collect a grant that may have been given');
+
+/** Past 2^53, two different numbers would arrive as the same one. */
+const exactLabel = z
+  .union([z.string(), z.number().refine(hasOnlyExactNumbers, 'is a number beyond ±2^53; send it as text')])
+  .pipe(labelSchema(512));
+
+export const authorizeRequest = z.strictObject({ input: inputSchema, attempt, wait, captureContent });
 
 /** An input, and all that the agent works out from it. */
 const judgedInputSchema = z.strictObject({
   input: inputSchema,
   ...verdicts,
-  identity: labelSchema(512).optional().describe('Names the business action, across scopes'),
+  identity: exactLabel.optional().describe('Names the business action, across scopes'),
   summary: textSchema.optional(),
+  invalid: textSchema.min(1).optional().describe("Why the input does not fit the tool's schema. It then does not run"),
 });
 
-export const resumeRequest = z.strictObject({
+const grantRequest = z.strictObject({
   edits: z.array(judgedInputSchema).max(20).optional().describe('An entry for each `needsVerdict` answer so far'),
   modelTurn: modelTurnSchema.omit({ errorType: true }).optional(),
+  checkOnly: z.boolean().optional().describe('Starts the decision and says where it stands, but takes no grant'),
+  attempt,
   wait,
   captureContent,
 });
 
+export const resumeRequest = grantRequest.extend({
+  judge: z
+    .boolean()
+    .optional()
+    .describe('Answers `needsVerdict` for the held input too, so that your own policy passes it'),
+});
+
+export const retryRequest = resumeRequest.extend(judgedInputSchema.shape);
+
 export const callRequest = aboutSchema.extend({
   tool: toolSchema,
-  scope: labelSchema(512).describe('What the call belongs to. Equal calls in one scope are one decision'),
-  key: labelSchema(512).optional().describe('Makes a deliberate repeat a decision of its own'),
-  checkOnly: z.boolean().optional().describe('Starts the decision and says where it stands, but takes no grant'),
+  scope: exactLabel.describe('What the call belongs to. Equal calls in one scope are one decision'),
+  key: exactLabel.optional().describe('Makes a deliberate repeat a decision of its own'),
+  repeatable: z.boolean().optional().describe('Once the call has run, the same call is a new decision'),
   ...judgedInputSchema.shape,
-  ...resumeRequest.shape,
+  ...grantRequest.shape,
 });
 
 export const reviewRequest = z.strictObject({
@@ -135,21 +159,31 @@ export const outcomeRequest = outcomeObservedSchema.partial({ observer: true });
 export const cancelRequest = cancelSchema.omit({ by: true });
 export const flushRequest = z.strictObject({ timeout: shortWait.optional() });
 
-const word = z.string().trim().toLowerCase();
 const time = z.iso
   .datetime({ offset: true })
   .transform((text) => new Date(text))
   .optional();
 
-export const listQuery = z.strictObject({
-  state: word.pipe(z.enum(STATES)).optional(),
-  tool: toolSchema.optional(),
-  attention: word.pipe(z.enum([...ATTENTION, 'any'])).optional(),
+const groupsQuery = z
+  .string()
+  .transform((text) => readOr<unknown>(text, () => JSON.parse(text)))
+  .pipe(groupsSchema);
+
+export const filterQuery = filterSchema.extend({
   mine: z.stringbool().optional().describe("Only those that wait for the caller's review"),
+  reviewer: personSchema.optional().describe("Only those that wait for this person's review"),
+  groups: groupsQuery.optional().describe("That person's groups, as a JSON list"),
+  escalated: z.stringbool().optional(),
+  runnable: z.stringbool().optional().describe('Only those that are approved or edited, and wait for a caller'),
   startedFrom: time,
   startedBefore: time,
   deadlineFrom: time,
   deadlineBefore: time,
+});
+
+export const listQuery = filterQuery.extend({
+  order: listOptionsSchema.shape.order,
+  after: listOptionsSchema.shape.after.describe('The `cursor` of the last row of the page before'),
   limit: z.coerce.number().int().min(1).max(1000).default(100),
 });
 
@@ -160,4 +194,6 @@ export type EventsRequest = z.output<typeof eventsRequest>;
 export type ReportedEvent = z.output<typeof eventSchema>;
 export type JudgedInput = z.output<typeof judgedInputSchema>;
 export type ResumeRequest = z.output<typeof resumeRequest>;
+export type RetryRequest = z.output<typeof retryRequest>;
+export type FilterQuery = z.output<typeof filterQuery>;
 export type CallRequest = z.output<typeof callRequest>;

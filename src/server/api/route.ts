@@ -2,7 +2,7 @@ import type { Context } from 'hono';
 import * as z from 'zod';
 import { InvalidInputError } from '../../decision/errors.ts';
 import { decisionIdSchema } from '../../decision/messages.ts';
-import { faultsIn, parseMessage } from '../../decision/values.ts';
+import { parseExactly, parseMessage } from '../../decision/values.ts';
 import { type Caller, digestOf, hasRole, type Role } from '../credentials.ts';
 import { makeHangUpProblem, Problem } from '../errors.ts';
 import type { Services } from '../services.ts';
@@ -46,7 +46,7 @@ export async function answer(definition: Route, services: Services, c: Context):
   }
   const named = c.req.param('id');
   const id = named === undefined ? '' : parseMessage(decisionIdSchema, named, 'the decision id');
-  const request = checked(definition.request, definition.method === 'get' ? c.req.query() : await bodyOf(c));
+  const request = parseExactly(definition.request, definition.method === 'get' ? c.req.query() : await bodyOf(c));
   // AbortSignal.any would keep a little of every request alive for as long as the server runs.
   const ended = new AbortController();
   const end = (): void => ended.abort(new Problem('unavailable', 'The server is stopping. Ask again.'));
@@ -76,11 +76,4 @@ async function bodyOf(c: Context): Promise<unknown> {
   } catch {
     throw new InvalidInputError('The body is not JSON in UTF-8');
   }
-}
-
-/** Unlike a message, a request is not repaired, since it can hold an exact input. */
-export function checked<Output>(schema: z.ZodType<Output>, request: unknown): Output {
-  const result = schema.safeParse(request);
-  if (result.success) return result.data;
-  throw new InvalidInputError(faultsIn(result.error));
 }

@@ -1,22 +1,41 @@
-import type { DecisionClient } from '../../client/client.ts';
+import { DecisionClient } from '../../client/client.ts';
+import type { Session } from '../../client/session.ts';
+import { ExactInput } from '../../content/exact-input.ts';
+import type { ListFilter } from '../../decision/lists.ts';
 import { assertMaySeeContent, bundleResponse } from '../bundle.ts';
-import { asReviewer } from '../credentials.ts';
+import { asReviewer, type Caller } from '../credentials.ts';
+import { Problem } from '../errors.ts';
 import { hasVerdict, OperatorPolicy } from '../operator-policy.ts';
 import { recordOutcomeAs, reviewAs } from '../services.ts';
 import * as answers from './answers.ts';
-import { GrantSeeker } from './calls.ts';
+import { type CallContext, seekForCall, seekForDecision } from './calls.ts';
 import { reportEvents } from './events.ts';
 import * as requests from './requests.ts';
 import { type Call, noRequest, type Route, route } from './route.ts';
 
 type AgentCall = Call<{ captureContent?: boolean }>;
 
-const clientOf = ({ services, request }: AgentCall): DecisionClient =>
-  request.captureContent ? services.capturing : services.decisions;
-const operatorOf = ({ services, signal }: Call<unknown>): OperatorPolicy =>
+const openSession = ({ services, request }: AgentCall): Session => ({
+  ...services.decisions.session,
+  captureContent: request.captureContent === true,
+});
+const openOperator = ({ services, signal }: Call<unknown>): OperatorPolicy =>
   new OperatorPolicy(services.settings.policies, signal);
-const seekerOf = (call: AgentCall): GrantSeeker =>
-  new GrantSeeker(clientOf(call).session, operatorOf(call), call.signal);
+const openContext = (call: AgentCall): CallContext => ({
+  session: openSession(call),
+  operator: openOperator(call),
+  signal: call.signal,
+});
+
+function toFilter<Query extends requests.FilterQuery>(
+  { mine, reviewer, groups, ...filter }: Query,
+  caller: Caller,
+): ListFilter {
+  return {
+    ...filter,
+    reviewer: mine ? asReviewer(caller) : reviewer === undefined ? undefined : { name: reviewer, groups },
+  };
+}
 
 export const ROUTES: Route[] = [
   route({
@@ -30,9 +49,9 @@ export const ROUTES: Route[] = [
     async handle(call) {
       const { policy: _policy, holGuard: _holGuard, captureContent: _capture, ...start } = call.request;
       const policy = hasVerdict(call.request)
-        ? await operatorOf(call).verdictFor(call.request, start.proposedAction)
+        ? await openOperator(call).requireVerdict(call.request, start.proposedAction)
         : undefined;
-      return { id: (await clientOf(call).start({ ...start, policy })).id };
+      return { id: (await new DecisionClient(openSession(call)).start({ ...start, policy })).id };
     },
   }),
   route({
@@ -43,7 +62,7 @@ export const ROUTES: Route[] = [
     roles: ['agent'],
     request: requests.callRequest,
     answer: answers.grantAnswer,
-    handle: (call) => seekerOf(call).call(call.request),
+    handle: (call) => seekForCall(openContext(call), call.request),
   }),
   route({
     name: 'resumeCall',
@@ -53,7 +72,17 @@ export const ROUTES: Route[] = [
     roles: ['agent'],
     request: requests.resumeRequest,
     answer: answers.grantAnswer,
-    handle: (call) => seekerOf(call).resume(call.id, call.request),
+    handle: (call) => seekForDecision(openContext(call), call.id, call.request),
+  }),
+  route({
+    name: 'retryCall',
+    method: 'post',
+    path: '/v1/decisions/:id/retry',
+    summary: 'Ask for a new run of a call that is known to have had no effect',
+    roles: ['agent'],
+    request: requests.retryRequest,
+    answer: answers.grantAnswer,
+    handle: (call) => seekForDecision(openContext(call), call.id, call.request),
   }),
   route({
     name: 'authorize',
@@ -63,7 +92,13 @@ export const ROUTES: Route[] = [
     roles: ['agent'],
     request: requests.authorizeRequest,
     answer: answers.grantAnswer,
-    handle: (call) => seekerOf(call).authorize(call.id, call.request),
+    handle(call) {
+      const { input, attempt, wait } = call.request;
+      const { session, operator, signal } = openContext(call);
+      const decision = new DecisionClient(session).get(call.id);
+      const judge = (tool: string) => operator.judge({}, tool, input);
+      return decision.authorizeWith({ input: ExactInput.of(input), attempt }, { wait, signal }, judge);
+    },
   }),
   route({
     name: 'recordVerdict',
@@ -76,7 +111,9 @@ export const ROUTES: Route[] = [
     async handle(call) {
       const decision = call.services.decisions.get(call.id);
       const { action, input } = await decision.proposal();
-      const verdict = await operatorOf(call).verdictFor(call.request, { tool: action.tool, input });
+      const verdict = await openOperator(call).requireVerdict(call.request, { tool: action.tool, input });
+      if (!verdict)
+        throw new Problem('invalid_input', 'policy: the server has no policy for this, so send policy or holGuard');
       return decision.recordPolicy({ ...verdict, messageId: call.request.messageId });
     },
   }),
@@ -155,8 +192,20 @@ export const ROUTES: Route[] = [
     roles: ['agent', 'reviewer', 'voucher', 'operator'],
     request: requests.listQuery,
     answer: answers.listAnswer,
-    handle: async ({ services, caller, request: { mine, ...filter } }) => ({
-      decisions: await services.decisions.list({ ...filter, reviewer: mine ? asReviewer(caller) : undefined }),
+    handle: async ({ services, caller, request }) => ({
+      decisions: await services.decisions.list(toFilter(request, caller)),
+    }),
+  }),
+  route({
+    name: 'countDecisions',
+    method: 'get',
+    path: '/v1/count',
+    summary: 'Count the decisions that a list would have',
+    roles: ['agent', 'reviewer', 'voucher', 'operator'],
+    request: requests.filterQuery,
+    answer: answers.countAnswer,
+    handle: async ({ services, caller, request }) => ({
+      count: await services.decisions.count(toFilter(request, caller)),
     }),
   }),
   route({
@@ -173,7 +222,7 @@ export const ROUTES: Route[] = [
     name: 'getProposal',
     method: 'get',
     path: '/v1/decisions/:id/proposal',
-    summary: 'Show what was proposed, with the input if it was held',
+    summary: 'Show what was proposed, with the input unless that was too large to seal',
     roles: ['reviewer', 'operator'],
     request: noRequest,
     answer: answers.proposalAnswer,

@@ -1,10 +1,10 @@
 import { html } from 'hono/html';
 import type { Decision } from '../../client/decision.ts';
+import { listAttention } from '../../decision/attention.ts';
 import type { TimelineEntry } from '../../decision/evidence.ts';
 import { temporalUiLink } from '../../decision/names.ts';
 import type { DecisionStatus, Review } from '../../decision/record.ts';
 import { allowedReviewers, approvalsNeeded, whyReviewIsRefused } from '../../decision/review-rule.ts';
-import { attentionOf } from '../../decision/tags.ts';
 import { shorten } from '../../decision/values.ts';
 import { asReviewer, hasRole, maySeeContent } from '../credentials.ts';
 import type { Services } from '../services.ts';
@@ -46,13 +46,13 @@ export async function decisionPage(
     : [];
   const view = { visitor, status, proposal, suggestion, typed: feedback.typed ?? {} };
   const { temporalUiUrl } = services.settings;
-  const { namespace } = services.decisions.session.link.client.options;
+  const { namespace } = services.decisions.session.temporal.client.options;
   const { action, state, deadline } = status;
   const body = html`${feedback.fault ? notice('bad', text(feedback.fault)) : feedback.reviewed && confirmation(view)}
     <div class="heading">
       <p class="line">
         ${badge(...STATE_LABELS[state])}${state === 'awaiting_review' && deadline && timeLeft(deadline)}
-        ${status.escalated && badge('Escalated', 'warn')}${attentionOf(status).map((kind) => badge(ATTENTION_LABELS[kind], 'bad'))}
+        ${status.escalated && badge('Escalated', 'warn')}${listAttention(status).map((kind) => badge(ATTENTION_LABELS[kind], 'bad'))}
       </p>
       <h1>${text(shorten(action.summary?.trim() || action.tool || status.type, TITLE_LENGTH))}</h1>
       <p class="soft">Proposed by ${text(status.agentId)} ${status.requestedBy && html`for ${text(status.requestedBy)} `}${ago(status.startedAt)}</p>

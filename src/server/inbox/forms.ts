@@ -5,9 +5,8 @@ import type { ReviewOptions } from '../../client/decision.ts';
 import { InvalidInputError } from '../../decision/errors.ts';
 import { LIMITS } from '../../decision/limits.ts';
 import type { DecisionStatus } from '../../decision/record.ts';
-import { textSchema } from '../../decision/values.ts';
+import { parseExactly, textSchema } from '../../decision/values.ts';
 import { inputSchema } from '../api/requests.ts';
-import { checked } from '../api/route.ts';
 import { type Html, href, jsonText, select } from './html.ts';
 import { csrfField } from './layout.ts';
 import type { Visitor } from './sessions.ts';
@@ -68,14 +67,14 @@ export function editForm(id: string, visitor: Visitor, input: unknown, typed: Ty
 }
 
 export function readReview(typed: Typed): Omit<ReviewOptions, 'reviewer'> {
-  const { answer, reason, input } = checked(reviewSchema, typed);
+  const { answer, reason, input } = parseExactly(reviewSchema, typed);
   const suggestedInput = answer === 'edit' ? readEdit(input) : undefined;
   return { approved: answer === 'approve', reason, suggestedInput, messageId: messageIdOf(typed) };
 }
 
 function readEdit(json: string): unknown {
   try {
-    return checked(z.object({ input: inputSchema }), { input: JSON.parse(json.trim()) }).input;
+    return parseExactly(z.object({ input: inputSchema }), { input: JSON.parse(json.trim()) }).input;
   } catch (error) {
     throw error instanceof SyntaxError
       ? new InvalidInputError(`The edited input is not JSON: ${error.message}`)
@@ -97,5 +96,5 @@ export function outcomeForm(id: string, visitor: Visitor, from?: 'attention'): H
 }
 
 export function readOutcome(typed: Typed): { outcome: { status: string }; messageId: string } {
-  return { outcome: checked(outcomeSchema, typed), messageId: messageIdOf(typed) };
+  return { outcome: parseExactly(outcomeSchema, typed), messageId: messageIdOf(typed) };
 }

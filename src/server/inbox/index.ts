@@ -10,7 +10,6 @@ import { readOutcome, readReview, type Typed } from './forms.ts';
 import { href, sentence } from './html.ts';
 import { layout, type Page, problemPage } from './layout.ts';
 import { attentionPage, decisionsPage, queuePage } from './list-pages.ts';
-import { Queue } from './queue.ts';
 import { Sessions, type Visitor } from './sessions.ts';
 import { signInRoutes } from './sign-in.ts';
 
@@ -30,7 +29,6 @@ function visitorWith(c: Context<Inbox>, role: Role): Visitor {
 /** The pages for people. They take only a session, as the API takes only a token. */
 export function inboxApp(services: Services): Hono<Inbox> {
   const { decisions } = services;
-  const queue = new Queue(decisions);
   const sessions = new Sessions(services);
   const app = new Hono<Inbox>();
 
@@ -62,7 +60,7 @@ export function inboxApp(services: Services): Hono<Inbox> {
     return next();
   });
 
-  app.get('/', async (c) => show(c, await queuePage(queue, c.var.visitor, c.req.query())));
+  app.get('/', async (c) => show(c, await queuePage(decisions, c.var.visitor, c.req.query())));
   app.get('/decisions', async (c) => show(c, await decisionsPage(decisions, c.req.query())));
   app.get('/attention', async (c) =>
     show(c, await attentionPage(decisions, visitorWith(c, 'operator'), c.req.query())),

@@ -1,25 +1,20 @@
 import { html } from 'hono/html';
 import * as z from 'zod';
 import type { DecisionClient } from '../../client/client.ts';
-import type { DecisionRow } from '../../client/list.ts';
-import { STATES } from '../../decision/record.ts';
-import { ATTENTION, ESCALATED_TAG } from '../../decision/tags.ts';
-import { shorten, toMilliseconds } from '../../decision/values.ts';
-import { checked } from '../api/route.ts';
+import { ATTENTION } from '../../decision/attention.ts';
+import type { DecisionRow, ListOptions } from '../../decision/lists.ts';
+import { type DecisionStatus, STATES } from '../../decision/record.ts';
+import { parseExactly, shorten, toMilliseconds } from '../../decision/values.ts';
 import { asReviewer, hasRole } from '../credentials.ts';
-import { type AttentionRow, readAttention } from './attention.ts';
-import { PAGE_ROWS } from './bands.ts';
 import { lacksOutcome, outcomeForm } from './forms.ts';
 import { ago, badge, type Html, href, plural, select, text, timeLeft } from './html.ts';
 import { ATTENTION_LABELS, STATE_LABELS } from './labels.ts';
 import type { Page } from './layout.ts';
-import type { Queue } from './queue.ts';
 import type { Visitor } from './sessions.ts';
 
 type Query = Record<string, string>;
 
-/** Temporal cannot skip rows, so reading a far page means reading all before it. */
-const MOST_SKIPPED = 5000;
+const PAGE_ROWS = 25;
 
 const querySchema = z.object({
   show: z.enum(['mine', 'all', 'escalated']).optional(),
@@ -27,14 +22,20 @@ const querySchema = z.object({
   tool: z.string().trim().max(128).optional(),
   state: z.enum(STATES).optional(),
   kind: z.enum(ATTENTION).optional(),
-  afterTime: z.coerce.number().int().min(0).max(1e14).optional(),
-  afterId: z.string().default(''),
-  skip: z.coerce.number().int().min(0).max(MOST_SKIPPED, 'is too far in; narrow the list with a filter').default(0),
+  after: z.string().optional(),
 });
 
 /** A form sends its empty fields too. */
 function readQuery(query: Query): z.output<typeof querySchema> {
-  return checked(querySchema, Object.fromEntries(Object.entries(query).filter(([, value]) => value.trim())));
+  return parseExactly(querySchema, Object.fromEntries(Object.entries(query).filter(([, value]) => value.trim())));
+}
+
+async function readPage(
+  decisions: DecisionClient,
+  options: ListOptions,
+): Promise<{ rows: DecisionRow[]; next?: string }> {
+  const rows = await decisions.list({ ...options, limit: PAGE_ROWS + 1 });
+  return { rows: rows.slice(0, PAGE_ROWS), next: rows.length > PAGE_ROWS ? rows[PAGE_ROWS - 1]?.cursor : undefined };
 }
 
 function row(decision: DecisionRow, badges: unknown[], more?: Html): Html {
@@ -83,26 +84,26 @@ function listPage({ title, section, lead, filters, rows, whenEmpty, first, next 
   return { title, section, body };
 }
 
-export async function queuePage(queue: Queue, visitor: Visitor, query: Query): Promise<Page> {
+export async function queuePage(decisions: DecisionClient, visitor: Visitor, query: Query): Promise<Page> {
   const mayReview = hasRole(visitor, 'reviewer');
-  const { show = mayReview ? 'mine' : 'all', due, tool, afterTime, afterId } = readQuery(query);
+  const { show = mayReview ? 'mine' : 'all', due, tool, after } = readQuery(query);
   const filter = {
+    state: 'awaiting_review' as const,
+    deadlineFrom: new Date(),
     tool,
     reviewer: show === 'mine' && mayReview ? asReviewer(visitor) : undefined,
-    tag: show === 'escalated' ? ESCALATED_TAG : undefined,
+    escalated: show === 'escalated' || undefined,
     deadlineBefore: due && new Date(Date.now() + toMilliseconds(due)),
   };
-  const { rows, total, isCountedNow, next } = await queue.read(
-    filter,
-    afterTime ? { time: afterTime, id: afterId } : undefined,
-  );
-  const howMany =
-    total === undefined ? 'Many decisions' : `${isCountedNow ? '' : 'About '}${plural(total, 'decision')}`;
+  const [{ rows, next }, total] = await Promise.all([
+    readPage(decisions, { ...filter, order: 'deadline', after }),
+    decisions.count(filter),
+  ]);
   const views = { ...(mayReview && { mine: 'Waiting for me' }), all: 'Waiting for anyone', escalated: 'Escalated' };
   return listPage({
     title: 'Queue',
     section: '/',
-    lead: `${howMany} waiting${filter.reviewer ? ' for you' : ''}, most urgent first.`,
+    lead: `${plural(total, 'decision')} waiting${filter.reviewer ? ' for you' : ''}, most urgent first.`,
     filters: [
       select('Show', 'show', views, show),
       select('Due', 'due', { '': 'Any time', '1h': 'Within an hour', '24h': 'Within a day' }, due),
@@ -113,29 +114,29 @@ export async function queuePage(queue: Queue, visitor: Visitor, query: Query): P
     ),
     whenEmpty:
       tool || due ? 'No waiting decision fits these filters.' : 'Actions that a policy holds for review appear here.',
-    first: Boolean(afterTime) && href('/', { show, due, tool }),
-    next: next && href('/', { show, due, tool, afterTime: next.time, afterId: next.id }),
+    first: Boolean(after) && href('/', { show, due, tool }),
+    next: next && href('/', { show, due, tool, after: next }),
   });
 }
 
 export async function decisionsPage(decisions: DecisionClient, query: Query): Promise<Page> {
-  const { state, tool, skip } = readQuery(query);
-  const listed = await decisions.list({ state, tool, limit: skip + PAGE_ROWS + 1 });
+  const { state, tool, after } = readQuery(query);
+  const { rows, next } = await readPage(decisions, { state, tool, after });
   const states = Object.fromEntries(STATES.map((name) => [name, STATE_LABELS[name][0]]));
   return listPage({
     title: 'All decisions',
     section: '/decisions',
     lead: 'Open ones first, then the most recent.',
     filters: [select('State', 'state', { '': 'Any', ...states }, state), toolField(tool)],
-    rows: listed.slice(skip, skip + PAGE_ROWS).map((found) => row(found, [badge(...STATE_LABELS[found.state])])),
+    rows: rows.map((found) => row(found, [badge(...STATE_LABELS[found.state])])),
     whenEmpty: 'No decision fits these filters.',
-    first: skip > 0 && href('/decisions', { state, tool }),
-    next: listed.length > skip + PAGE_ROWS && href('/decisions', { state, tool, skip: skip + PAGE_ROWS }),
+    first: Boolean(after) && href('/decisions', { state, tool }),
+    next: next && href('/decisions', { state, tool, after: next }),
   });
 }
 
-function attentionRow(found: AttentionRow, visitor: Visitor): Html {
-  const { id, attention, status } = found;
+function attentionRow(found: DecisionRow, status: DecisionStatus | undefined, visitor: Visitor): Html {
+  const { id, attention } = found;
   const incident = attention.includes('incident') ? status?.incidents.at(-1)?.reason : undefined;
   const causes = [incident, status?.evidence.error].map((cause) => cause && html`<p class="small">${text(cause)}</p>`);
   const settling =
@@ -147,18 +148,17 @@ function attentionRow(found: AttentionRow, visitor: Visitor): Html {
 }
 
 export async function attentionPage(decisions: DecisionClient, visitor: Visitor, query: Query): Promise<Page> {
-  const { kind, skip } = readQuery(query);
-  const { rows, nextSkip } = await readAttention(decisions, kind, skip);
+  const { kind, after } = readQuery(query);
+  const { rows, next } = await readPage(decisions, { attention: kind ?? 'any', after });
+  const copies = await Promise.all(rows.map(({ id }) => decisions.session.storage.lookUp({ decision: id })));
   return listPage({
     title: 'Needs attention',
     section: '/attention',
     lead: 'Nothing here is run again by itself. Find out what happened, and record it.',
     filters: [select('Kind', 'kind', { '': 'Any', ...ATTENTION_LABELS }, kind)],
-    rows: rows.map((found) => attentionRow(found, visitor)),
-    whenEmpty: nextSkip
-      ? 'These are all settled, and the next page has more.'
-      : 'No failure, incident or stuck evidence.',
-    first: skip > 0 && href('/attention', { kind }),
-    next: nextSkip !== undefined && href('/attention', { kind, skip: nextSkip }),
+    rows: rows.map((found, index) => attentionRow(found, copies[index]?.record, visitor)),
+    whenEmpty: 'No failure, incident or stuck evidence.',
+    first: Boolean(after) && href('/attention', { kind }),
+    next: next && href('/attention', { kind, after: next }),
   });
 }

@@ -1,0 +1,5 @@
+// What a client reads.
+export { lookUp } from './actions.ts';
+export { findSettled } from './decisions.ts';
+export { readEvents } from './events.ts';
+export { countDecisions, listDecisions } from './lists.ts';

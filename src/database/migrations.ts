@@ -1,0 +1,99 @@
+import { type ColumnDataType, type CreateTableBuilder, type Kysely, type Migration, Migrator, sql } from 'kysely';
+
+/** Whole milliseconds fit it exactly, and both drivers read it as a number, which PostgreSQL's does not for `bigint`. */
+const TIME = 'double precision';
+
+type Table = CreateTableBuilder<string, string>;
+
+function addColumns(table: Table, type: ColumnDataType, names: string[], isRequired = true): Table {
+  return names.reduce(
+    (built, name) => built.addColumn(name, type, (column) => (isRequired ? column.notNull() : column)),
+    table,
+  );
+}
+
+async function createActionTables({ schema }: Kysely<unknown>): Promise<void> {
+  await schema
+    .createTable('installation')
+    .addColumn('slot', 'integer', (column) => column.primaryKey())
+    .$call((table) => addColumns(addColumns(table, 'text', ['id', 'owner', 'state']), TIME, ['checked_at']))
+    .execute();
+  await schema
+    .createTable('actions')
+    .addColumn('key', 'text', (column) => column.primaryKey())
+    .addColumn('latest_id', 'text', (column) => column.notNull())
+    .addColumn('latest_number', 'integer', (column) => column.notNull())
+    .addColumn('latest_started_at', TIME, (column) => column.notNull())
+    .execute();
+  await schema
+    .createTable('claims')
+    .addColumn('decision_id', 'text', (column) => column.primaryKey())
+    .addColumn('attempt', 'text')
+    .$call((table) => addColumns(addColumns(table, 'text', ['action_key', 'run']), TIME, ['claimed_at']))
+    .execute();
+  await schema.createIndex('claims_by_action').on('claims').column('action_key').execute();
+  await schema
+    .createTable('series')
+    .addColumn('key', 'text', (column) => column.primaryKey())
+    .addColumn('number', 'integer', (column) => column.notNull())
+    .execute();
+}
+
+async function createDecisionTables({ schema }: Kysely<unknown>): Promise<void> {
+  const attention = ['has_failed', 'is_uncertain', 'has_incident', 'is_stuck'];
+  const optional = ['action_key', 'core_id', 'follows_id', 'caller', 'tool', 'summary', 'requested_by', 'sealed_start'];
+  await schema
+    .createTable('decisions')
+    .addColumn('id', 'text', (column) => column.primaryKey())
+    .$call((table) => addColumns(table, TIME, ['revision', 'started_at', 'listed_at']))
+    .addColumn('deadline', TIME)
+    .$call((table) =>
+      addColumns(table, 'integer', ['is_open', 'is_escalated', 'is_runnable', 'was_refused', ...attention]),
+    )
+    .addColumn('is_failing', 'integer', (column) => column.notNull().defaultTo(0))
+    .addColumn('has_successor', 'integer', (column) => column.notNull().defaultTo(0))
+    .$call((table) => addColumns(table, 'text', ['run_id', 'task_queue', 'type', 'agent_id', 'state']))
+    .$call((table) => addColumns(addColumns(table, 'text', optional, false), 'text', ['sealed_record']))
+    .execute();
+  const indexes: Record<string, [columns: string[], where?: string]> = {
+    in_order: [['listed_at', 'id']],
+    by_state: [['state', 'listed_at', 'id']],
+    by_tool: [['tool', 'listed_at', 'id']],
+    by_start: [['started_at', 'id']],
+    by_core_id: [['core_id'], 'core_id is not null'],
+    by_predecessor: [['follows_id'], 'follows_id is not null'],
+    awaiting_review: [['deadline', 'id'], "state = 'awaiting_review'"],
+    runnable: [['tool', 'listed_at', 'id'], 'is_runnable = 1'],
+    needing_attention: [['listed_at', 'id'], `${[...attention, 'is_failing'].join(' + ')} > 0`],
+  };
+  for (const [name, [columns, where]] of Object.entries(indexes)) {
+    const index = schema.createIndex(`decisions_${name}`).on('decisions').columns(columns);
+    await (where ? index.where(sql.raw<boolean>(where)) : index).execute();
+  }
+
+  await schema
+    .createTable('reviewers')
+    .$call((table) => addColumns(addColumns(table, 'text', ['decision_id', 'entry']), 'integer', ['may_review']))
+    .addPrimaryKeyConstraint('reviewers_key', ['decision_id', 'may_review', 'entry'])
+    .execute();
+  await schema
+    .createTable('events')
+    .addColumn('event_id', 'text', (column) => column.primaryKey())
+    .$call((table) => addColumns(addColumns(table, 'text', ['decision_id', 'sealed']), TIME, ['seq', 'occurred_at']))
+    .execute();
+  await schema.createIndex('events_by_decision').on('events').columns(['decision_id', 'seq']).execute();
+}
+
+/** They run in the order of their names. One that has been released is never changed. */
+const MIGRATIONS: Record<string, Migration> = {
+  '001-actions': { up: createActionTables },
+  '002-decisions': { up: createDecisionTables },
+};
+
+/** Any number of processes may do this at once. */
+export async function migrate<Tables>(db: Kysely<Tables>): Promise<void> {
+  const provider = { getMigrations: async () => MIGRATIONS };
+  const tableNames = { migrationTableName: 'migrations', migrationLockTableName: 'migrations_lock' };
+  const { error } = await new Migrator({ db, provider, ...tableNames }).migrateToLatest();
+  if (error) throw error;
+}

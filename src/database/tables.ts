@@ -1,0 +1,67 @@
+/** The tables. Times are epoch milliseconds, and flags are 0 or 1, since SQLite has neither dates nor booleans. */
+
+import type { Generated } from 'kysely';
+import type { State } from '../decision/record.ts';
+
+export type Flag = 0 | 1;
+
+export const toFlag = (value: unknown): Flag => (value ? 1 : 0);
+
+/**
+ * `importing`: Temporal has decisions that have not been read in yet. `held`: they have been, after a loss, and an
+ * operator has yet to allow grants. In both, a claim may be missing, so nothing is granted.
+ */
+export type DatabaseState = 'importing' | 'held' | 'ready';
+
+export interface Tables {
+  /** One row. */
+  installation: { slot: 1; id: string; owner: string; state: DatabaseState; checked_at: number };
+  /** Its row is locked by whoever changes the action or its claims. */
+  actions: { key: string; latest_id: string; latest_number: number; latest_started_at: number };
+  /** One for each decision that may have run. `run` is a `ToolRun`. `attempt` is null for a run that had no grant. */
+  claims: { decision_id: string; action_key: string; attempt: string | null; run: string; claimed_at: number };
+  series: { key: string; number: number };
+  decisions: DecisionsTable;
+  /** For a decision that awaits review: the names and groups that may give it, and the people who may not. */
+  reviewers: { decision_id: string; entry: string; may_review: Flag };
+  /** Each event that Core has signed. `sealed` is a `StoredEvent`. */
+  events: { event_id: string; decision_id: string; seq: number; occurred_at: number; sealed: string };
+}
+
+export interface DecisionsTable {
+  id: string;
+  run_id: string;
+  revision: number;
+  action_key: string | null;
+  core_id: string | null;
+  follows_id: string | null;
+  task_queue: string;
+  type: string;
+  agent_id: string;
+  caller: string | null;
+  tool: string | null;
+  summary: string | null;
+  requested_by: string | null;
+  state: State | 'terminated';
+  started_at: number;
+  /** Sorts open decisions first, and then the most recent. */
+  listed_at: number;
+  deadline: number | null;
+  /** A workflow is still running it, or writing its evidence. */
+  is_open: Flag;
+  is_escalated: Flag;
+  /** It is approved or edited, and waits for a caller. */
+  is_runnable: Flag;
+  has_failed: Flag;
+  is_uncertain: Flag;
+  has_incident: Flag;
+  is_stuck: Flag;
+  /** A person rejected or cancelled it. Once set it stays, even if Temporal is restored from before that. */
+  was_refused: Flag;
+  /** Its workflow's tasks keep failing, so the workflow cannot say so itself. */
+  is_failing: Generated<Flag>;
+  has_successor: Generated<Flag>;
+  /** Both can hold captured content. */
+  sealed_record: string;
+  sealed_start: string | null;
+}

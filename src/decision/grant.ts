@@ -1,0 +1,87 @@
+/** The changes that a request for a grant makes to a decision. `gate.ts` says which of them it calls for. */
+
+import { recordLostClaim, recordRequest } from './calls.ts';
+import { recordCancellation, supersede } from './endings.ts';
+import {
+  type Call,
+  deny,
+  describeMismatch,
+  findRefusal,
+  type GateAnswer,
+  type GateRefusal,
+  refuseAsSpent,
+} from './gate.ts';
+import type { Journal } from './journal.ts';
+import { receive } from './machine.ts';
+import type { AuthorizeRequest } from './messages.ts';
+import { releaseOutcomes } from './outcomes.ts';
+import type { ExecutionStatus } from './record.ts';
+
+/** The database's answer to a decision that asks to claim its action. */
+export type Claim =
+  | { status: 'claimed' }
+  /** This decision was claimed before, by another attempt. */
+  | { status: 'lost' }
+  /** Another of the action's decisions has run, or this one is known to have. */
+  | { status: 'taken'; execution: ExecutionStatus }
+  /** The decision cannot run as it stands, and must give way to a successor. */
+  | { status: 'outdated'; reason: string }
+  /** A person rejected or cancelled it, and Temporal has since been restored from before that. */
+  | { status: 'refused' };
+
+export const OUTDATED_REVIEW = 'The policy now asks for a review that this decision would not satisfy';
+
+export function flagMismatch(journal: Journal, call: Call): void {
+  journal.record.memory.mismatches.push(call.tool + call.inputCommitment);
+  journal.flag('input_mismatch', 'A grant was asked for with other input, and denied', describeMismatch(call));
+}
+
+/** An outcome says that the action has happened, though nobody was given its grant. */
+export function endAsAlreadyDone(journal: Journal): GateRefusal {
+  journal.record.memory.hasSucceeded = true;
+  journal.enter('unconfirmed');
+  releaseOutcomes(journal);
+  return deny('An outcome says that this action has already happened, so it gets no grant');
+}
+
+export function recordGrant(journal: Journal, request: AuthorizeRequest): GateAnswer {
+  if (request.model) receive(journal, { name: 'model_completed', message: request.model }, journal.now);
+  recordRequest(journal, request, true);
+  return { status: 'granted', idempotencyKey: journal.record.memory.idempotencyKey };
+}
+
+export function applyClaim(
+  journal: Journal,
+  request: AuthorizeRequest & { attempt: string },
+  claim: Claim,
+): GateAnswer {
+  const { record } = journal;
+  const { memory } = record;
+  if (memory.grant) {
+    if (claim.status !== 'claimed') return findRefusal(record, request) as GateRefusal;
+    memory.grant.collections++;
+    // The tool starts only now, so its time to return does too.
+    journal.enter('executing');
+    return { status: 'granted', idempotencyKey: memory.idempotencyKey };
+  }
+  switch (claim.status) {
+    case 'claimed':
+      memory.grant = { attempt: request.attempt, collections: 0 };
+      memory.hasLostClaim = false;
+      return recordGrant(journal, request);
+    case 'lost':
+      recordLostClaim(journal);
+      return { ...refuseAsSpent('unknown'), isOver: true };
+    case 'taken':
+      supersede(journal, 'The action has run under another decision, and is not known to have failed');
+      return { ...refuseAsSpent(claim.execution), isOver: true };
+    case 'refused':
+      recordCancellation(journal, {
+        reason: 'It was rejected or cancelled before Temporal was restored from a backup',
+      });
+      return findRefusal(record, request) as GateRefusal;
+    case 'outdated':
+      supersede(journal, claim.reason);
+      return { ...deny(claim.reason), isOver: true };
+  }
+}

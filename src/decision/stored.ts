@@ -1,0 +1,20 @@
+/** What the database can be asked about one decision or action, by a client directly or through a worker. */
+
+import type { DecisionStart } from './messages.ts';
+import type { DecisionRecord } from './record.ts';
+import type { ToolRun } from './runs.ts';
+
+export type Lookup =
+  /** By our id or Core's. */
+  { decision: string; withStart?: boolean } | { action: string } | { series: string };
+
+/** Each record is a copy, which can trail its workflow. */
+export interface LookupResult {
+  /** The decision that was asked for, or the action's latest. */
+  record?: DecisionRecord;
+  start?: DecisionStart;
+  /** For a decision, its own run. For an action, the most recent one. */
+  run?: ToolRun;
+  /** How many of a series' actions came before its latest. */
+  seriesNumber?: number;
+}

@@ -1,0 +1,85 @@
+/** A decision never changes, so every change to an action is a successor. This table says when there is one. */
+
+import { ALREADY_RAN, deny, type Refusal, refuseAsSpent } from './gate.ts';
+import { type DecisionRecord, hasIncident, isFinal } from './record.ts';
+import { findRetryKey, type ToolRun } from './runs.ts';
+import type { ReviewRule } from './verdict.ts';
+
+export interface ActionState {
+  latest: DecisionRecord;
+  /** The action's most recent run, if it has had one, and that run's decision. */
+  ran?: { run: ToolRun; record: DecisionRecord };
+}
+
+export interface Asking {
+  /** Whether a decision proposes exactly the input that is asked for. */
+  hasSameInput(record: DecisionRecord): boolean;
+  isBlocked: boolean;
+  /** The decision whose run the caller wants repeated. */
+  retryOf?: string;
+}
+
+export type NextStep =
+  /** The latest decision is live, and answers for itself. */
+  | { do: 'ask' }
+  /** The latest decision's ending is the answer. */
+  | { do: 'tell_ending' }
+  | { do: 'follow_edit' }
+  | { do: 'refuse'; refusal: Refusal; about: DecisionRecord }
+  | { do: 'open_successor'; retry?: { of: string; idempotencyKey?: string } };
+
+/** It has neither ended nor run. */
+export function isWaiting({ state, execution }: DecisionRecord): boolean {
+  return !isFinal(state) && !execution;
+}
+
+export function isSuperseded(record: DecisionRecord): boolean {
+  return hasIncident(record, 'superseded');
+}
+
+export function chooseNextStep({ latest, ran }: ActionState, asking: Asking): NextStep {
+  const isLive = isWaiting(latest);
+  // A retry that waits, or that a stricter rule superseded, goes on as a retry whoever asks for it.
+  const goesOn = isLive || isSuperseded(latest);
+  const retryOf = asking.retryOf ?? (goesOn ? latest.memory.place?.retryOf : undefined);
+  const refuse = (refusal: Refusal, about: DecisionRecord): NextStep => ({ do: 'refuse', refusal, about });
+
+  // The attempt that made the claim may be coming back for a grant whose answer was lost.
+  if (latest.id === ran?.record.id && (isLive || latest.state === 'executing')) return { do: 'ask' };
+  if (ran) {
+    if (!asking.hasSameInput(ran.record)) return refuse(deny(ALREADY_RAN), ran.record);
+    if (retryOf !== ran.record.id) return refuse(refuseAsSpent(ran.run.execution), ran.record);
+    if (!findRetryKey(ran.run)) return refuse(explainNoRetry(ran.run), ran.record);
+  } else if (asking.retryOf) {
+    return refuse(deny('Only an action that ran and failed can be retried'), latest);
+  }
+  if (isLive) return { do: 'ask' };
+  if (latest.edited) return { do: 'follow_edit' };
+  const endingStands = latest.state === 'rejected' || (latest.state === 'blocked' && asking.isBlocked);
+  if (endingStands && !latest.execution && asking.hasSameInput(latest)) return { do: 'tell_ending' };
+  return { do: 'open_successor', retry: ran && planRetry(ran) };
+}
+
+export function planRetry({ run, record }: NonNullable<ActionState['ran']>): { of: string; idempotencyKey?: string } {
+  return { of: record.id, idempotencyKey: findRetryKey(run) === 'same' ? record.memory.idempotencyKey : undefined };
+}
+
+function explainNoRetry({ execution, effect }: ToolRun): Refusal {
+  if (execution === 'failed' || (effect?.wasEverOther && !effect.isFailed && execution !== 'completed')) {
+    return deny('An outcome says that the action may have taken effect, so it cannot be retried');
+  }
+  return refuseAsSpent(execution);
+}
+
+/**
+ * The rule under which a successor must be approved, if a person's no still stands after this decision. A terminated or
+ * reset workflow counts as a no, since someone meant to stop it. An edit does not, and nor does being superseded.
+ */
+export function findStandingNo(record: DecisionRecord): ReviewRule | undefined {
+  const { state, edited, execution, verdict, reviewResult, memory } = record;
+  const wasStopped = record.terminated || hasIncident(record, 'cancelled') || hasIncident(record, 'workflow_reset');
+  if ((state === 'rejected' && !edited) || (wasStopped && !execution)) {
+    return verdict?.review ?? memory.place?.standingNo ?? {};
+  }
+  return reviewResult === 'approved' ? undefined : memory.place?.standingNo;
+}
