@@ -1,4 +1,4 @@
-# Temporal and LoopGrid Core on PostgreSQL, a worker and the server. Make .env first: see docs/deployment.md.
+# A worker, the server, Temporal and LoopGrid Core, on PostgreSQL. Make .env first: see docs/deployment.md.
 name: loopgrid-temporal
 
 x-health: &health
@@ -34,6 +34,7 @@ x-process: &process
   stop_grace_period: 30s
   volumes: [core-key:/keys:ro]
   depends_on:
+    decisions-db: { condition: service_healthy }
     namespace: { condition: service_completed_successfully }
     core-key: { condition: service_completed_successfully }
 
@@ -43,6 +44,7 @@ x-settings: &settings
   LOOPGRID_BASE_URL: http://core:8000
   LOOPGRID_API_KEY_FILE: /keys/core
   LOOPGRID_TEMPORAL_SECRET: ${LOOPGRID_TEMPORAL_SECRET:?run node deploy/make-env.mjs}
+  LOOPGRID_TEMPORAL_DATABASE_URL: postgres://decisions:${DECISIONS_DB_PASSWORD:?run node deploy/make-env.mjs}@decisions-db:5432/decisions
   LOOPGRID_TEMPORAL_PUBLIC_URL: ${LOOPGRID_TEMPORAL_PUBLIC_URL:-http://127.0.0.1:8780}
   LOOPGRID_TEMPORAL_UI_URL: http://127.0.0.1:8233
 
@@ -145,6 +147,15 @@ services:
     depends_on:
       core: { condition: service_healthy }
 
+  # Remembers which actions have run, after Temporal has forgotten them. Agents have no need to reach it.
+  decisions-db:
+    <<: *postgres
+    image: postgres:18
+    environment:
+      POSTGRES_USER: decisions
+      POSTGRES_PASSWORD: ${DECISIONS_DB_PASSWORD:?run node deploy/make-env.mjs}
+    volumes: [decisions-db:/var/lib/postgresql]
+
   # It publishes no port, so that `--scale worker=3` works.
   worker:
     <<: *process
@@ -169,6 +180,7 @@ services:
       test: [CMD, node, -e, "fetch('http://127.0.0.1:8780/ready').then(({ ok }) => process.exit(ok ? 0 : 1))"]
 
 volumes:
+  decisions-db:
   temporal-db:
   core-db:
   core-data:

@@ -6,6 +6,7 @@ import getPort from 'get-port';
 import { withScratch } from '../../bench/stack.ts';
 import { startTemporalServer } from '../../dist/cli/stack/temporal-server.js';
 import { connect } from '../../dist/index.js';
+import { startPostgres } from '../support/postgres.ts';
 import { startCli } from '../support/processes.ts';
 import { startStallingCore } from '../support/stalling-core.ts';
 import { CALLS, makeBacklog, watchDrain } from './backlog.ts';
@@ -34,7 +35,9 @@ await withScratch(async (dataDir, kept) => {
   const temporal = kept(await startTemporalServer({ dataDir, port: await getPort() }));
   const ledger = kept(await startCli(['ledger', '--data', join(dataDir, 'ledger'), '--port', '0']));
   const core = kept(await startStallingCore(ledger.ready.url, { writeMs: options.writeMs }));
+  const postgres = kept(await startPostgres());
   const env = {
+    LOOPGRID_TEMPORAL_DATABASE_URL: await postgres.createDatabase(),
     TEMPORAL_ADDRESS: temporal.address,
     LOOPGRID_BASE_URL: core.url,
     LOOPGRID_TEMPORAL_SECRET: 'the-secret-of-the-drain-test-stack',

@@ -14,7 +14,7 @@ const stack = useStack();
 const prefix = `${ROOT}.cache/compose`;
 const COMPOSE = `${prefix}/bin/docker-compose`;
 const configWith = (file) => ['--file', `${ROOT}docker-compose.yml`, '--env-file', file, 'config', '--format', 'json'];
-const makeEnv = () => output(process.execPath, [`${ROOT}deploy/make-env.mjs`, envFile]);
+const makeEnv = (file = envFile) => output(process.execPath, [`${ROOT}deploy/make-env.mjs`, file]);
 let services;
 
 beforeAll(async () => {
@@ -49,10 +49,25 @@ function createNamespace(namespace) {
 
 test('the secrets are private, all different, and never replaced', async () => {
   const before = readFileSync(envFile, 'utf8');
-  expect(new Set(before.match(/[0-9a-f]{64}/g)).size).toBe(10);
+  expect(new Set(before.match(/[0-9a-f]{64}/g)).size).toBe(11);
   expect(statSync(envFile).mode & 0o777).toBe(0o600);
   expect(await makeEnv()).toContain('left as it is');
   expect(readFileSync(envFile, 'utf8')).toBe(before);
+});
+
+test("a file from before the database is refused, until the script adds the database's password and nothing else", async () => {
+  const file = join(folder, 'older');
+  const older = readFileSync(envFile, 'utf8')
+    .replace(/^DECISIONS_DB_PASSWORD=.*\n/m, '')
+    .trimEnd();
+  writeFileSync(file, older);
+  expect(await run(COMPOSE, configWith(file))).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('make-env.mjs'),
+  });
+  expect(await makeEnv(file)).toContain('Added DECISIONS_DB_PASSWORD');
+  expect(readFileSync(file, 'utf8').replace(older, '')).toMatch(/^\nDECISIONS_DB_PASSWORD='[0-9a-f]{64}'\n$/);
+  expect(await run(COMPOSE, configWith(file))).toMatchObject({ code: 0 });
 });
 
 test('without the secrets, compose refuses and says what to run', async () => {
@@ -71,6 +86,7 @@ test('ports are on loopback, services have health checks, and each key goes only
   const holders = (secret) => namesOf((service) => JSON.stringify(service).includes(secret)).sort();
   expect(holders(services.core.environment.LOOPGRID_PLATFORM_ADMIN_KEY)).toEqual(['core', 'core-key']);
   expect(holders(services.server.environment.LOOPGRID_TEMPORAL_REVIEW_KEY)).toEqual(['server']);
+  expect(holders(services['decisions-db'].environment.POSTGRES_PASSWORD)).toEqual(['decisions-db', 'server', 'worker']);
   expect(services['core-db'].command).toContain('timezone=UTC');
   const mounted = Object.values(services).flatMap(({ volumes = [] }) => volumes.filter(({ type }) => type === 'bind'));
   expect(mounted.filter(({ source }) => !existsSync(source))).toEqual([]);
@@ -125,6 +141,7 @@ test("with the file's settings, the worker counts a review that the server signe
     TEMPORAL_NAMESPACE: 'composed',
     LOOPGRID_BASE_URL: stack.ledger.url,
     LOOPGRID_API_KEY_FILE: join(folder, 'key'),
+    LOOPGRID_TEMPORAL_DATABASE_URL: `file:${join(folder, 'composed.db')}`,
   });
   const start = async (name) => {
     const started = await startCli([...services[name].command, '--host', '127.0.0.1', '--port', '0'], {
