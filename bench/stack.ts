@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import getPort from 'get-port';
 import pLimit from 'p-limit';
 import { startTemporalServer } from '../dist/cli/stack/temporal-server.js';
@@ -18,6 +19,7 @@ export const withStack = ({ baseline, proxied }, work) =>
       TEMPORAL_ADDRESS: temporal.address,
       LOOPGRID_BASE_URL: (proxy || ledger.ready).url,
       LOOPGRID_TEMPORAL_SECRET: 'the-secret-of-the-benchmark-stack',
+      LOOPGRID_TEMPORAL_DATABASE_URL: pathToFileURL(join(dataDir, 'decisions.db')).href,
     };
     const worker = kept(await startCli(['worker'], { env }));
     const plainWorker =

@@ -47,8 +47,7 @@ export const growth = (scale) =>
       ]);
       const pages = [];
       for (const kind of Object.keys(inboxes.get(few))) {
-        const samples = kind.includes('server') ? 1 : 3;
-        pages.push(await beside(`Inbox queue, ${kind}`, samples, (stack) => inboxes.get(stack)[kind]));
+        pages.push(await beside(`Inbox queue, ${kind}`, 3, (stack) => inboxes.get(stack)[kind]));
       }
       return [
         memory,

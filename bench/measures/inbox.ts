@@ -23,7 +23,7 @@ async function startServer(env) {
     const form = { method: 'POST', body: new URLSearchParams({ token }), headers: { origin: url }, redirect: 'manual' };
     const [cookie] = (await fetch(`${url}/sign-in/token`, form)).headers.get('set-cookie').split(';');
     return async (path = '/') => {
-      // As a person would, and under Temporal's limit on visibility queries.
+      // As a person would.
       await sleep(300);
       let page;
       const ms = await timed(async () => {
@@ -50,9 +50,5 @@ export async function openInbox({ env, kept }) {
       return page.ms;
     },
     "a reviewer's first load": async () => (await (await server.signIn(newcomers.pop()))()).ms,
-    async 'the first load of a new server'() {
-      const fresh = await startServer(env);
-      return (await (await fresh.signIn(regular))().finally(fresh.stop)).ms;
-    },
   };
 }
