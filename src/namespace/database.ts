@@ -6,6 +6,7 @@ import { DATABASE_SETTING, Database, type Queries } from '../database/database.t
 import { type Installation, install, readInstallation } from '../database/installation.ts';
 import { DatabaseMismatchError, UnavailableError } from '../decision/errors.ts';
 import { WORKFLOW_TYPES } from '../decision/names.ts';
+import { findLastingFault } from './failures.ts';
 import { waitOutThrottling } from './throttling.ts';
 
 export const DATABASE_PIN_ID = 'loopgrid/database';
@@ -77,9 +78,10 @@ export function openDatabase(url: string, { client, keyring, setsUp }: DatabaseO
   const owner = nameOwner(client, keyring);
   const askTemporal = <Answer>(question: () => Promise<Answer>): Promise<Answer> =>
     client.withDeadline(Date.now() + ANSWER_MS, question).catch((cause) => {
-      throw new UnavailableError('Temporal could not be asked which database is its own. Check that it is running.', {
-        cause,
-      });
+      const fault = findLastingFault(cause, { namespace: client.options.namespace });
+      const message =
+        fault?.message ?? 'Temporal could not be asked which database is its own. Check that it is running.';
+      throw new UnavailableError(message, { cause, lasting: fault?.kind });
     });
 
   async function identify(queries: Queries): Promise<string> {
