@@ -58,6 +58,12 @@ export function useServer(stack, settings) {
   return api;
 }
 
+/** A library client as an agent has it: Temporal, and the server for lists, but no database. */
+export function connectThroughServer(stack, api, token = HOLDERS.agent.token) {
+  const { LOOPGRID_TEMPORAL_DATABASE_URL: _url, ...env } = stack.env;
+  return stack.connect({ env: { ...env, LOOPGRID_TEMPORAL_URL: api.url, LOOPGRID_TEMPORAL_TOKEN: token } });
+}
+
 /** Signs in to the inbox with a token, and gives the session's cookie and the value that its forms carry. */
 export async function signIn(url, token, next = '/') {
   const { headers } = await fetch(`${url}/sign-in/token?${new URLSearchParams({ next })}`, {
