@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from 'vitest';
 import * as z from 'zod';
 import { Guard } from '../../src/guard/guard.ts';
-import { connect, LimitError, RefusedError, SecretMismatchError, UnknownDecisionError } from '../../src/index.ts';
+import { connect, LimitError, RefusedError, SecretMismatchError } from '../../src/index.ts';
 import { codesOf, guardedRefund } from '../support/refunds.ts';
 import { about, allow, approval, block, eventually, hold, unique, useStack } from '../support/stack.ts';
 
@@ -147,15 +147,15 @@ describe('failing closed', () => {
     ['gives a list', () => ({ ...allow, decision: ['auto_allowed'] }), 'denied'],
   ])('a policy that %s runs nothing and records nothing', async (_name, policy, status) => {
     const scope = scoped();
+    const before = await stack.decisions.count();
     const broken = refundWith({ policy, policyTimeout: 100 });
     const result = await broken({ amount: 25 }, scope);
-    expect(result.status).toBe(status);
+    expect(result).toMatchObject({ status, decisionId: '' });
     expect(broken.tool).not.toHaveBeenCalled();
-    await expect(stack.decisions.get(result.decisionId).status()).rejects.toThrow(UnknownDecisionError);
-    expect(await refundWith()({ amount: 25 }, scope)).toMatchObject({
-      status: 'executed',
-      decisionId: result.decisionId,
-    });
+    expect(await stack.decisions.count()).toBe(before);
+    const mended = await refundWith()({ amount: 25 }, scope);
+    expect(mended.status).toBe('executed');
+    expect((await stack.decisions.get(mended.decisionId).status()).follows).toBeUndefined();
   });
 
   test('a decision with no verdict is pending until one is recorded, however it is typed', async () => {
@@ -176,9 +176,11 @@ describe('failing closed', () => {
     expect((await stricter({ amount: 250 }, scope)).status).toBe('spent');
 
     const check = (policy) =>
-      new Guard(stack.decisions.session, { ...about, tool: 'refund.create', policy }).check({ amount: 25 }, scope);
-    expect([(await check(allow)).status, (await check(hold)).status]).toEqual(['authorized', 'denied']);
-    expect((await refundWith({ policy: hold })({ amount: 25 }, scope)).status).toBe('denied');
+      new Guard(stack.decisions.gate, { ...about, tool: 'refund.create', policy }).check({ amount: 25 }, scope);
+    const [allowed, held] = [await check(allow), await check(hold)];
+    expect([allowed.status, held.status]).toEqual(['authorized', 'pending']);
+    expect((await stack.decisions.get(held.decisionId).status()).follows.id).toBe(allowed.decisionId);
+    for (const policy of [hold, allow]) expect(await refundWith({ policy })({ amount: 25 }, scope)).toMatchObject(held);
   });
 
   test('a call needs a scope', () => expect(refundWith()({ amount: 25 }, { scope: ' ' })).rejects.toThrow(/scope/));

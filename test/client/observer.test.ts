@@ -1,7 +1,8 @@
 import { expect, test, vi } from 'vitest';
 import { EvidenceError, UnknownDecisionError } from '../../src/index.ts';
+import { deleteWorkflows } from '../actions/temporal-faults.ts';
 import { codesOf } from '../support/refunds.ts';
-import { allow, approval, block, eventually, hold, unique, useStack } from '../support/stack.ts';
+import { allow, approval, block, hold, unique, useStack } from '../support/stack.ts';
 
 const stack = useStack();
 const webhook = { observer: 'billing-webhook' };
@@ -93,14 +94,30 @@ test('late outcomes reach Core once, also across late runs, and never reopen the
   await expect(stack.handle(decision.id).signal('outcome_observed', {})).rejects.toThrow(/already completed/);
 });
 
-test("past retention Core's id finds the decision, and reusing our id is an incident", async () => {
-  const decision = await closed(allow);
-  const { coreDecisionId } = await decision.status();
+test("past retention the database knows a decision, and only Core's id finds one that is older than the database", {
+  timeout: 240_000,
+}, async () => {
+  const [known, decision] = [await closed(allow), await closed(allow)];
+  const [before, { coreDecisionId }] = [await known.status(), await decision.status()];
   expect((await stack.decisions.get(coreDecisionId).status()).id).toBe(decision.id);
-  const workflowExecution = { workflowId: `decision/${decision.id}` };
-  await stack.client.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution });
-  await eventually(() => expect(decision.status()).rejects.toThrow(UnknownDecisionError), 80_000);
+  await deleteWorkflows(stack, [known.id, decision.id]);
 
+  await known.recordOutcome({ status: 'charged_back' }, webhook);
+  expect((await stack.ledgerView(known.id)).events.at(-1)).toMatchObject({
+    decision_id: before.coreDecisionId,
+    payload: { status: 'charged_back' },
+  });
+  const again = await stack.start(allow, { id: known.id });
+  expect((await again.run({ amount: 25 }, vi.fn())).status).toBe('spent');
+  expect(await again.flush()).toMatchObject({ coreDecisionId: before.coreDecisionId, incidents: [] });
+
+  const columns = { events: 'decision_id', claims: 'decision_id', actions: 'key', decisions: 'id' };
+  for (const [table, column] of Object.entries(columns)) {
+    await stack.decisions.session.storage.read((queries) =>
+      queries.deleteFrom(table).where(column, '=', decision.id).execute(),
+    );
+  }
+  await expect(decision.status()).rejects.toThrow(UnknownDecisionError);
   await stack.decisions.get(coreDecisionId).recordOutcome({ status: 'charged_back' }, webhook);
   expect((await stack.ledgerView(coreDecisionId)).events.at(-1)).toMatchObject({
     decision_id: coreDecisionId,

@@ -185,20 +185,19 @@ test('a missing namespace is named by connect, or by calls if Temporal was away 
   expect(await pay(refund)).toMatchObject({ status: 'unavailable', reason: expect.stringContaining('no namespace') });
 });
 
-test('a missing search attribute is named by lists, runApproved and guarded calls', async () => {
+test('a missing search attribute is named by guarded calls, and lists do without it', async () => {
   await stack.client.connection.operatorService.removeSearchAttributes({
     namespace: 'default',
     searchAttributes: ['LoopgridState'],
   });
   const named = expect.stringContaining('lacks the search attribute LoopgridState');
   const decisions = await connectThroughProxy({ timeout: '5s' });
-  await eventually(() => expect(decisions.list({ state: 'open' })).rejects.toMatchObject({ message: named }));
+  expect(await decisions.list({ state: 'open' })).toEqual([]);
   const refund = guardedRefund(decisions);
-  const onError = vi.fn();
-  refund.runApproved({ onError });
-  await eventually(() => expect(onError.mock.calls[0][0].message).toEqual(named));
   // The first task of a decision sets no attribute, so it takes a held call to meet the fault.
   const ask = () => refund({ amount: 250 }, { scope: 'one' });
-  await eventually(async () => expect(await ask()).toMatchObject({ status: 'unavailable', reason: named }));
+  await eventually(async () =>
+    expect(await ask()).toMatchObject({ status: 'unavailable', reason: named, lasting: 'attribute' }),
+  );
   expect(refund.tool).not.toHaveBeenCalled();
 });

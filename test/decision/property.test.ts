@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { nextDeadline } from '../../src/decision/endings.ts';
-import { screenRequest } from '../../src/decision/gate.ts';
-import { authorize, openDecision, receive, tick } from '../../src/decision/machine.ts';
+import { planRequest } from '../../src/decision/gate.ts';
+import { applyClaim, endAsAlreadyDone, flagMismatch } from '../../src/decision/grant.ts';
+import { openDecision, receive, tick } from '../../src/decision/machine.ts';
 import { parseSignal, parseStart } from '../../src/decision/parse.ts';
 import { isFinal, STATES } from '../../src/decision/record.ts';
 import { refusalFor } from '../../src/loopgrid/lifecycle.ts';
@@ -34,9 +35,12 @@ const step = fc.oneof(
   signal('model_completed', {}),
   verdict.map((message) => ({ name: 'policy_evaluated', message })),
   signal('tool_requested', { tool, call, inputCommitment: maybe(input) }),
-  signal('tool_executed', { tool, call, status: pick('completed', 'failed') }),
+  signal('tool_executed', { tool, call, status: pick('completed', 'failed', 'unknown') }),
   { arbitrary: review, weight: 3 },
-  signal('outcome_observed', { observer: pick('webhook'), outcome: pick({ status: 'succeeded' }) }),
+  signal('outcome_observed', {
+    observer: pick('webhook'),
+    outcome: pick({ status: 'succeeded' }, { status: 'failed' }),
+  }),
   signal('cancel', {}),
   { arbitrary: ask, weight: 3 },
   fc.record({ pass: pick('deadline', 60_000, 3_600_000, 40 * 86_400_000), silently: fc.boolean() }),
@@ -68,6 +72,15 @@ function hasAuthority(events) {
   return !people.has('asker') && people.size >= (policy.review?.approvals ?? 1);
 }
 
+/** As the workflow answers, with a database that allows every claim, so that the state machine alone must refuse. */
+function isGranted(journal, request, now) {
+  tick(journal, now);
+  const step = planRequest(journal, request, now);
+  if (step === 'flag_mismatch') flagMismatch(journal, request);
+  if (step === 'end_as_already_done') endAsAlreadyDone(journal);
+  return step === 'claim' && applyClaim(journal, request, { status: 'claimed' }).status === 'granted';
+}
+
 test('any messages in any order give at most one grant, only with authority, and evidence that Core accepts', () => {
   const statesSeen = new Set();
   let totalGrants = 0;
@@ -75,7 +88,9 @@ test('any messages in any order give at most one grant, only with authority, and
     let now = 1_000_000;
     let grants = 0;
     let finalState;
-    const journal = openDecision(parseStart(given), { runId: 'r', startedAt: now });
+    let attempts = 0;
+    const journal = openDecision(parseStart(given), 'r', now);
+    if (given.policy) receive(journal, parseSignal('policy_evaluated', given.policy), now);
     const { record, events } = journal;
     for (const { name, message, signed, ask, pass, silently } of steps) {
       if (pass) {
@@ -83,10 +98,10 @@ test('any messages in any order give at most one grant, only with authority, and
         if (!silently) tick(journal, now);
       } else if (ask) {
         const before = JSON.stringify([record, events]);
-        const refusal = screenRequest(journal, ask, now);
+        planRequest(journal, ask, now);
         expect(JSON.stringify([record, events])).toBe(before);
         const earlier = [...events];
-        if (!refusal && authorize(journal, ask, now).status === 'granted') {
+        if (isGranted(journal, { ...ask, attempt: `attempt-${attempts++}` }, now)) {
           grants++;
           expect(ask).toMatchObject({ tool: 'refund', inputCommitment: given.action.inputCommitment });
           expect(hasAuthority(earlier)).toBe(true);

@@ -147,7 +147,7 @@ describe('AI SDK', () => {
     await withRun({ scope: 'ticket' }, async () => {
       for await (const _chunk of shop.refund.execute({ amount: 25, currency: 'USD' }, { messages: [] })) break;
     });
-    expect(await shop.ask(25, { scope: 'ticket' })).toMatchObject({ status: 'spent', execution: 'failed' });
+    expect(await shop.ask(25, { scope: 'ticket' })).toMatchObject({ status: 'spent', execution: 'unknown' });
   });
 
   test('a listener that throws does not turn an execution into a failure', async () => {

@@ -93,7 +93,7 @@ describe('a guarded call', () => {
     expect(grant.input).toEqual({ amount: 25 });
     await report(grant.decisionId, { type: 'tool_executed', tool: 'refund.create', call: grant.call });
     const library = stack.decisions.guard({ ...about, tool: 'refund.create', policy: allow }, () => 'ran');
-    expect(await library(call.input, call)).toMatchObject({ status: 'spent', execution: 'completed' });
+    expect(await library(call.input, { scope: call.scope })).toMatchObject({ status: 'spent', execution: 'completed' });
     expect(await stack.eventTypes(grant.decisionId)).toContain('model_completed');
   });
 
@@ -266,11 +266,17 @@ test('checkOnly starts a call and leaves its grant', async () => {
   expect(await api.call(call)).toMatchObject({ status: 'granted', decisionId });
 });
 
-test('events sent without confirmation are queued, and checked once there are a hundred', async () => {
+test('events sent without confirmation are queued, and refused before Temporal once the decision is full', async () => {
   const { id } = await api.start({ policy: allow });
-  const send = async (length) => {
-    const events = Array.from({ length }, () => ({ type: 'model_completed' }));
+  const send = async (length, content) => {
+    const events = Array.from({ length }, () => ({ type: 'model_completed', response: content && { content } }));
     return (await api.tell('agent', id, 'events', { events, confirm: false })).results[0].status;
   };
-  expect([await send(99), await send(1), await send(1)]).toEqual(['queued', 'accepted', 'queued']);
+  expect([await send(99), await send(1), await send(1)]).toEqual(['queued', 'queued', 'queued']);
+  const large = [];
+  for (let sent = 0; sent < 12; sent++) large.push(await send(1, 'x'.repeat(100_000)));
+  expect([large[0], large.at(-1)]).toEqual(['queued', 'refused']);
+  const { evidence, refusedCount } = await stack.decisions.get(id).status();
+  expect(evidence.written + evidence.pending).toBe(2 + 101 + large.filter((status) => status === 'queued').length);
+  expect(refusedCount).toBe(0);
 });
