@@ -6,8 +6,8 @@ import { hadIdentity, openContext, openInput, prepareEdit } from '../content/sea
 import { RefusedError } from '../decision/errors.ts';
 import { parseSignal } from '../decision/parse.ts';
 import { type DecisionRecord, isFinal } from '../decision/record.ts';
-import { findRun, mergeRuns, type ToolRun } from '../decision/runs.ts';
-import { type ActionState, isWaiting } from '../decision/successors.ts';
+import { findRun, updateRun } from '../decision/runs.ts';
+import { type ActionState, findStandingNo, isWaiting } from '../decision/successors.ts';
 import type { Proposal } from '../guard/gate.ts';
 import { startWorkflow } from './proposal.ts';
 import type { Session } from './session.ts';
@@ -18,11 +18,10 @@ export async function readAction({ storage, records }: Session, key: string): Pr
   if (!stored.record) return undefined;
   const { record: latest } = await records.refresh(stored.record);
   const claimed = stored.run?.decisionId === latest.id ? stored.run : (findRun(latest) ?? stored.run);
-  if (!claimed) return { latest };
+  const standingNo = findStandingNo(latest) ?? stored.standingNo;
+  if (!claimed) return { latest, standingNo };
   const record = claimed.decisionId === latest.id ? latest : await records.get(claimed.decisionId);
-  const fresh =
-    findRun(record) ?? (isFinal(record.state) ? ({ ...claimed, execution: 'unknown' } as ToolRun) : claimed);
-  return { latest, ran: { record, run: mergeRuns(claimed, fresh) } };
+  return { latest, ran: { record, run: updateRun(claimed, record) }, standingNo };
 }
 
 export function proposesInput({ temporal }: Session, record: DecisionRecord, input: ExactInput): boolean {

@@ -101,7 +101,7 @@ export class Pursuit {
       case 'follow_edit':
         return this.followEditOf(action);
       case 'open_successor':
-        return this.openSuccessor(action, findStandingNo(latest), step.retry);
+        return this.openSuccessor(action, action.standingNo, step.retry);
     }
   }
 
@@ -123,7 +123,7 @@ export class Pursuit {
     const { input } = this.request.judgement;
     const edit = await readEdit(session, latest);
     const retry = ran && planRetry(ran);
-    if (edit.id === this.edit?.id) return this.openSuccessor(action, findStandingNo(latest), retry);
+    if (edit.id === this.edit?.id) return this.openSuccessor(action, action.standingNo, retry);
     const leadsToEdit = [latest, edit].some(
       (record) => proposesInput(session, record, input) || replacesInput(session, record, input),
     );
@@ -131,7 +131,7 @@ export class Pursuit {
     if (heir) return { status: 'edited', edit: heir };
     if (isNewEdit(edit)) return this.refuse(ANOTHER_WAITS, edit);
     if (!this.mayOpenSuccessor(latest)) return presentRefusal(describeEnding(edit), edit.id).answer;
-    return this.openSuccessor(action, findStandingNo(edit) ?? findStandingNo(latest), retry);
+    return this.openSuccessor(action, findStandingNo(edit) ?? action.standingNo, retry);
   }
 
   private mayOpenSuccessor(latest?: DecisionRecord): boolean {

@@ -1,24 +1,29 @@
 /** What is remembered across an action's decisions: which is the latest, and which may have run. */
 
-import { sql } from 'kysely';
+import { type Selectable, sql } from 'kysely';
 import type { Keyring } from '../content/keyring.ts';
 import type { Claim } from '../decision/grant.ts';
 import type { Place } from '../decision/messages.ts';
 import type { DecisionRecord } from '../decision/record.ts';
-import { findRetryKey, findRun, mergeRuns, type ToolRun } from '../decision/runs.ts';
+import { findRetryKey, findRun, type ToolRun, updateRun } from '../decision/runs.ts';
 import type { Lookup, LookupResult } from '../decision/stored.ts';
+import { findLastWord } from '../decision/successors.ts';
 import type { Queries } from './database.ts';
 import { type DecisionCopy, readDecision, writeRow } from './decisions.ts';
 import type { Tables } from './tables.ts';
 
+type Action = Selectable<Tables['actions']>;
 type StoredClaim = Omit<Tables['claims'], 'run'> & { run: ToolRun };
 
-function describeLatest(record: DecisionRecord, place: Place): Omit<Tables['actions'], 'key'> {
+function describeLatest(
+  record: DecisionRecord,
+  place: Place,
+): Pick<Action, 'latest_id' | 'latest_number' | 'latest_started_at'> {
   return { latest_id: record.id, latest_number: place.number, latest_started_at: Date.parse(record.startedAt) };
 }
 
 /** Locks an action until the transaction ends. One that is new gets this decision as its latest. */
-export function lockAction(queries: Queries, record: DecisionRecord, place: Place): Promise<Tables['actions']> {
+export function lockAction(queries: Queries, record: DecisionRecord, place: Place): Promise<Action> {
   return queries
     .insertInto('actions')
     .values({ key: place.action, ...describeLatest(record, place) })
@@ -28,7 +33,7 @@ export function lockAction(queries: Queries, record: DecisionRecord, place: Plac
 }
 
 /** Whether a decision comes after the action's latest. Those of release 0.1.0 have no number, only their time. */
-export function isLater(record: DecisionRecord, place: Place, action: Tables['actions']): boolean {
+export function isLater(record: DecisionRecord, place: Place, action: Action): boolean {
   if (place.number > 0 || action.latest_number > 0) return place.number > action.latest_number;
   return place.number === 0 && Date.parse(record.startedAt) > action.latest_started_at;
 }
@@ -47,6 +52,23 @@ export async function linkToPredecessors(queries: Queries, { series, retryOf }: 
     .onConflict((conflict) =>
       conflict.column('key').doUpdateSet({ number: series.number }).where('series.number', '<', series.number),
     )
+    .execute();
+}
+
+/** A no stands on the whole action, whichever of its decisions it was said to, until a person approves one later. */
+async function noteLastWord(queries: Queries, record: DecisionRecord): Promise<void> {
+  const word = findLastWord(record);
+  if (!word) return;
+  // An edit that has no place yet belongs to the action of the decision that was edited.
+  const edited = queries
+    .selectFrom('decisions')
+    .select('action_key')
+    .where('id', '=', record.follows?.id ?? '');
+  await queries
+    .updateTable('actions')
+    .set({ standing_no: word.no ? JSON.stringify(word.no) : null, last_word_at: word.at })
+    .where('key', '=', record.memory.place?.action ?? edited)
+    .where('last_word_at', '<=', word.at)
     .execute();
 }
 
@@ -116,16 +138,20 @@ export async function saveDecision(
 ): Promise<{ lostClaimAt?: number }> {
   const { record } = copy;
   const { place } = record.memory;
-  if (!place) return writeRow(queries, keyring, copy).then(() => ({}));
+  if (!place) {
+    await noteLastWord(queries, record);
+    await writeRow(queries, keyring, copy);
+    return {};
+  }
   if (isLater(record, place, await lockAction(queries, record, place))) await makeLatest(queries, record, place);
+  await noteLastWord(queries, record);
   await writeRow(queries, keyring, copy);
   await linkToPredecessors(queries, place);
 
   const own = (await readClaims(queries, place.action)).find(({ decision_id }) => decision_id === record.id);
-  const fresh = findRun(record);
-  if (!fresh) return own?.attempt ? { lostClaimAt: own.claimed_at } : {};
-  const run = JSON.stringify(mergeRuns(own?.run, fresh));
-  if (run === JSON.stringify(own?.run)) return {};
+  const result = own?.attempt && !record.execution ? { lostClaimAt: own.claimed_at } : {};
+  const run = JSON.stringify(own ? updateRun(own.run, record) : findRun(record));
+  if (run === JSON.stringify(own?.run)) return result;
   await queries
     .insertInto('claims')
     .values({
@@ -137,7 +163,7 @@ export async function saveDecision(
     })
     .onConflict((conflict) => conflict.column('decision_id').doUpdateSet({ run }))
     .execute();
-  return {};
+  return result;
 }
 
 export async function lookUp(queries: Queries, keyring: Keyring, lookup: Lookup): Promise<LookupResult> {
@@ -152,10 +178,11 @@ export async function lookUp(queries: Queries, keyring: Keyring, lookup: Lookup)
   }
   const action = await queries
     .selectFrom('actions')
-    .select('latest_id')
+    .select(['latest_id', 'standing_no'])
     .where('key', '=', lookup.action)
     .executeTakeFirst();
   if (!action) return {};
   const { record } = await readDecision(queries, keyring, { decision: action.latest_id });
-  return { record, run: findDecidingRun(await readClaims(queries, lookup.action)) };
+  const standingNo = action.standing_no ? JSON.parse(action.standing_no) : undefined;
+  return { record, standingNo, run: findDecidingRun(await readClaims(queries, lookup.action)) };
 }

@@ -24,6 +24,8 @@ async function createActionTables({ schema }: Kysely<unknown>): Promise<void> {
     .addColumn('latest_id', 'text', (column) => column.notNull())
     .addColumn('latest_number', 'integer', (column) => column.notNull())
     .addColumn('latest_started_at', TIME, (column) => column.notNull())
+    .addColumn('standing_no', 'text')
+    .addColumn('last_word_at', TIME, (column) => column.notNull().defaultTo(0))
     .execute();
   await schema
     .createTable('claims')

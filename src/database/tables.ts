@@ -17,7 +17,7 @@ export interface Tables {
   /** One row. */
   installation: { slot: 1; id: string; owner: string; state: DatabaseState; checked_at: number };
   /** Its row is locked by whoever changes the action or its claims. */
-  actions: { key: string; latest_id: string; latest_number: number; latest_started_at: number };
+  actions: ActionsTable;
   /** One for each decision that may have run. `run` is a `ToolRun`. `attempt` is null for a run that had no grant. */
   claims: { decision_id: string; action_key: string; attempt: string | null; run: string; claimed_at: number };
   series: { key: string; number: number };
@@ -26,6 +26,17 @@ export interface Tables {
   reviewers: { decision_id: string; entry: string; may_review: Flag };
   /** Each event that Core has signed. `sealed` is a `StoredEvent`. */
   events: { event_id: string; decision_id: string; seq: number; occurred_at: number; sealed: string };
+}
+
+export interface ActionsTable {
+  key: string;
+  latest_id: string;
+  latest_number: number;
+  latest_started_at: number;
+  /** While a person's rejection or cancel stands: the `ReviewRule` under which it can be lifted. */
+  standing_no: Generated<string | null>;
+  /** When a person last approved, rejected or cancelled any of its decisions. */
+  last_word_at: Generated<number>;
 }
 
 export interface DecisionsTable {

@@ -144,12 +144,12 @@ export function planRequest(journal: Journal, request: AuthorizeRequest, now: nu
   ) {
     return isTooLate ? tooLate : 'claim';
   }
+  if (journal.isReset && !isFinal(state) && !record.execution) return 'end_reset_run';
   const mayFlag = !isFinal(state) && memory.mismatches.length < LIMITS.mismatchIncidents;
   if (mayFlag && !belongsToAnother(record, request.caller) && isNewMismatch(journal, request)) return 'flag_mismatch';
   const refusal = findRefusal(record, request);
   if (refusal && refusal.status !== 'pending') return refusal;
 
-  if (journal.isReset) return 'end_reset_run';
   if (!memory.place) {
     if (request.place && verdict) return 'admit_edit';
     if (memory.origin) return deny("A guarded call's edit runs only through its guard");

@@ -1,4 +1,4 @@
-import type { DecisionRecord, Effect, ExecutionStatus, Memory } from './record.ts';
+import { type DecisionRecord, type Effect, type ExecutionStatus, isFinal, type Memory } from './record.ts';
 
 /** What is known about the one run that a decision may have had. The database keeps it as the action's claim. */
 export interface ToolRun {
@@ -26,11 +26,12 @@ export function findRun({ id, action, execution, memory }: DecisionRecord): Tool
 }
 
 /**
- * Joins two accounts of one run, and forgets nothing that either knows. A workflow that was reset, or restored from a
- * backup, can know less than the database does.
+ * Adds what a decision's record says to what is known of its run, and forgets nothing that either knows. A workflow
+ * that was reset, or restored from a backup, can know less than the database does.
  */
-export function mergeRuns(known: ToolRun | undefined, fresh: ToolRun): ToolRun {
-  if (!known) return fresh;
+export function updateRun(known: ToolRun, record: DecisionRecord): ToolRun {
+  const execution = record.execution?.status ?? (isFinal(record.state) ? 'unknown' : known.execution);
+  const fresh = { decisionId: record.id, execution, effect: record.memory.effect };
   const hasReturned = known.execution === 'completed' || known.execution === 'failed';
   const effects = [known.effect ?? [], fresh.effect ?? []].flat().sort((first, second) => first.at - second.at);
   const latest = effects.at(-1);

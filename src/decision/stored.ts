@@ -3,6 +3,7 @@
 import type { DecisionStart } from './messages.ts';
 import type { DecisionRecord } from './record.ts';
 import type { ToolRun } from './runs.ts';
+import type { ReviewRule } from './verdict.ts';
 
 export type Lookup =
   /** By our id or Core's. */
@@ -15,6 +16,8 @@ export interface LookupResult {
   start?: DecisionStart;
   /** For a decision, its own run. For an action, the most recent one. */
   run?: ToolRun;
+  /** For an action: the rule under which a person's rejection or cancel can be lifted, if one stands. */
+  standingNo?: ReviewRule;
   /** How many of a series' actions came before its latest. */
   seriesNumber?: number;
 }

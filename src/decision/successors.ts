@@ -9,6 +9,8 @@ export interface ActionState {
   latest: DecisionRecord;
   /** The action's most recent run, if it has had one, and that run's decision. */
   ran?: { run: ToolRun; record: DecisionRecord };
+  /** Set while a person's no stands on the action, to the rule under which a successor must be approved. */
+  standingNo?: ReviewRule;
 }
 
 export interface Asking {
@@ -71,15 +73,28 @@ function explainNoRetry({ execution, effect }: ToolRun): Refusal {
   return refuseAsSpent(execution);
 }
 
+/** What a person last said about a decision: an approval, or a no with the rule under which it can be lifted. */
+export interface LastWord {
+  at: number;
+  no?: ReviewRule;
+}
+
 /**
- * The rule under which a successor must be approved, if a person's no still stands after this decision. A terminated or
- * reset workflow counts as a no, since someone meant to stop it. An edit does not, and nor does being superseded.
+ * A terminated or reset workflow counts as a no, since someone meant to stop it. An edit does not, and nor does being
+ * superseded.
  */
-export function findStandingNo(record: DecisionRecord): ReviewRule | undefined {
-  const { state, edited, execution, verdict, reviewResult, memory } = record;
-  const wasStopped = record.terminated || hasIncident(record, 'cancelled') || hasIncident(record, 'workflow_reset');
-  if ((state === 'rejected' && !edited) || (wasStopped && !execution)) {
-    return verdict?.review ?? memory.place?.standingNo ?? {};
+export function findLastWord(record: DecisionRecord): LastWord | undefined {
+  const { state, edited, execution, verdict, reviews, reviewResult, incidents, startedAt, memory } = record;
+  const stop = incidents.find(({ code }) => code === 'cancelled' || code === 'workflow_reset');
+  const at = Date.parse(stop?.at ?? reviews.at(-1)?.at ?? startedAt);
+  if ((state === 'rejected' && !edited) || ((stop || record.terminated) && !execution)) {
+    return { at, no: verdict?.review ?? memory.place?.standingNo ?? {} };
   }
-  return reviewResult === 'approved' ? undefined : memory.place?.standingNo;
+  return reviewResult === 'approved' ? { at } : undefined;
+}
+
+/** The rule under which a successor must be approved, if a person's no still stands after this decision. */
+export function findStandingNo(record: DecisionRecord): ReviewRule | undefined {
+  const word = findLastWord(record);
+  return word ? word.no : record.memory.place?.standingNo;
 }

@@ -1,6 +1,7 @@
 // SEED chooses the steps, and RUNS the number of actions. How steps that race fall out is up to the machine.
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { eventually } from '../support/stack.ts';
 import { checkLiveness } from './liveness.ts';
 import { Sequence, STEPS } from './sequence.ts';
 import { useShop, VIAS } from './shop.ts';
@@ -36,6 +37,14 @@ async function visit(sequences, work) {
   await Promise.all(Array.from({ length: AT_ONCE }, drain));
 }
 
+/** As `flush`, except that an outcome which waits for a tool's return may go on waiting. */
+function awaitWritten(decision) {
+  return eventually(async () => {
+    const { pending, waiting } = (await decision.status()).evidence;
+    expect(pending).toBe(waiting);
+  });
+}
+
 /** Half of the actions go on after the backup, and Temporal then forgets what they did. */
 async function restoreOlderTemporal(sequences) {
   const restore = await backUpTemporal(stack);
@@ -46,9 +55,7 @@ async function restoreOlderTemporal(sequences) {
     sequence.log.push('TEMPORAL IS BACKED UP');
     await sequence.takeSteps(3);
     // A message that only Temporal has at the moment of its loss is beyond any promise.
-    await sequence.attempt(() =>
-      Promise.all([...sequence.ids].map((id) => order.handle(id).flush({ timeout: '60s' }))),
-    );
+    await sequence.attempt(() => Promise.all([...sequence.ids].map((id) => awaitWritten(order.handle(id)))));
     if (oracle.runs.some(({ at }) => at > backedUpAt)) meet('restored to before a run');
     sequence.hasLostRun = [...oracle.runs, ...oracle.outcomes].some(({ at }) => at > backedUpAt);
     sequence.hasLostWorkflow = true;

@@ -1,6 +1,6 @@
-import type { DecisionRow } from '../../decision/lists.ts';
 import type { Attention } from '../../decision/attention.ts';
 import type { EvidenceType } from '../../decision/evidence.ts';
+import type { DecisionRow } from '../../decision/lists.ts';
 import type { Tone } from './html.ts';
 
 export const STATE_LABELS: Record<DecisionRow['state'], [string, Tone]> = {
