@@ -45,8 +45,7 @@ function toRow(keyring: Keyring, { record, start, taskQueue }: DecisionCopy): In
     agent_id: record.agentId,
     caller: record.caller ?? null,
     tool: action.tool ?? null,
-    // PostgreSQL cannot store this one character, and a summary is the only text here that may have it.
-    summary: action.summary?.replaceAll('\0', '\uFFFD') ?? null,
+    summary: action.summary === undefined ? null : JSON.stringify(action.summary),
     requested_by: record.requestedBy ?? null,
     state: record.terminated ? 'terminated' : state,
     started_at: startedAt,

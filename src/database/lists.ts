@@ -99,7 +99,7 @@ export async function listDecisions(queries: Queries, options: ParsedListOptions
       agentId: row.agent_id,
       caller: row.caller ?? undefined,
       tool: row.tool ?? undefined,
-      summary: row.summary ?? undefined,
+      summary: row.summary === null ? undefined : JSON.parse(row.summary),
       requestedBy: row.requested_by ?? undefined,
       follows: row.follows_id ?? undefined,
       startedAt: isoTime(row.started_at),

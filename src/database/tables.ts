@@ -51,6 +51,7 @@ export interface DecisionsTable {
   agent_id: string;
   caller: string | null;
   tool: string | null;
+  /** As JSON, since a summary may hold NUL, which PostgreSQL cannot store as text. */
   summary: string | null;
   requested_by: string | null;
   state: State | 'terminated';

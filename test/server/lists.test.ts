@@ -114,7 +114,9 @@ describe.each(['sqlite', 'postgres'])('on %s', (database) => {
   test('each filter picks its own rows, and takes odd text as text', async () => {
     const tool = `${unique()} 100%_'"\\ é`;
     const [type, agentId] = [unique(), unique()];
-    const held = await startFor(tool, { ...hold, review: { deadline: '1h' } }, { type });
+    const summary = 'A "NUL": \0';
+    const proposedAction = { tool, input: {}, summary };
+    const held = await stack.start({ ...hold, review: { deadline: '1h' } }, { type, proposedAction });
     const { startedAt, deadline } = await held.status();
     const blocked = await startFor(tool, block, { agent: { id: agentId } });
     const approved = await startFor(tool, hold);
@@ -133,7 +135,7 @@ describe.each(['sqlite', 'postgres'])('on %s', (database) => {
     await expectListed({ tool, deadlineFrom: new Date(deadline), deadlineBefore: justAfter(deadline) }, [held.id]);
     expect(toIds(await stack.decisions.list({ tool }))).toEqual([approved.id, held.id, blocked.id]);
     expect(await stack.decisions.list({ type })).toMatchObject([
-      { tool, state: 'awaiting_review', startedAt, deadline },
+      { tool, summary, state: 'awaiting_review', startedAt, deadline },
     ]);
     await expect(stack.decisions.list({ after: 'page 2' })).rejects.toThrow(/after.*cursor/);
   });
