@@ -52,32 +52,45 @@ test("an agent cannot widen the operator's reviewers", async () => {
   expect((await api.approve('reviewer', decisionId)).http).toBe(409);
 });
 
-test.each([250, 5000])('a decision for %d that was allowed elsewhere gives no grant', async (amount) => {
+test.each([
+  [250, /now asks for a review/, 'pending', 'cancelled'],
+  [5000, /now blocks/, 'denied', 'authorized'],
+])('a decision for %d that was allowed elsewhere gives no grant', async (amount, reason, resumed, state) => {
   const { id } = await stack.start(allow, { proposedAction: refund(amount) });
-  expect(await authorize(id, amount)).toMatchObject({
-    status: 'denied',
-    reason: expect.stringContaining("server's policy"),
-  });
+  expect(await authorize(id, amount)).toMatchObject({ status: 'denied', reason: expect.stringMatching(reason) });
   const later = await stack.start(undefined, { proposedAction: refund(amount) });
   await later.recordPolicy(allow);
-  expect((await api.tell('agent', later.id, 'resume')).status).toBe('denied');
-  expect((await later.status()).state).toBe('authorized');
+  expect((await api.tell('agent', later.id, 'resume')).status).toBe(resumed);
+  expect((await later.status()).state).toBe(state);
 });
 
-test.each([
-  [
-    'an asserted review',
-    (id) => stack.decisions.get(id).review({ reviewer: 'cfo@example.com', approved: true }),
-    'denied',
-  ],
-  ['another reviewer', (id) => api.approve('reviewer', id), 'denied'],
-  ["the operator's reviewer", (id) => api.approve('finance', id), 'granted'],
-])('a call held elsewhere under a laxer rule and approved by %s', async (_name, approve, status) => {
-  const call = { scope: unique(), input: { amount: 250 } };
+async function holdUnderLaxerRule() {
+  const call = { scope: unique(), input: { amount: 250 }, policy: allow };
   const library = stack.decisions.guard({ ...about, tool: 'refund.create', policy: hold }, () => {});
-  const { decisionId } = await library(call.input, call);
-  await approve(decisionId);
-  expect(await api.call({ ...call, policy: allow })).toMatchObject({ status, decisionId });
+  return { call, ...(await library(call.input, { scope: call.scope })) };
+}
+
+test.each([
+  ['an asserted review', (id) => stack.decisions.get(id).review({ reviewer: 'cfo@example.com', approved: true })],
+  ['another reviewer', (id) => api.approve('reviewer', id)],
+])(
+  "a call held elsewhere under a laxer rule and approved by %s is held again, under the operator's",
+  async (_name, approve) => {
+    const { call, decisionId } = await holdUnderLaxerRule();
+    await approve(decisionId);
+    const held = await api.call(call);
+    expect(held.status).toBe('pending');
+    expect((await stack.decisions.get(held.decisionId).status()).follows.id).toBe(decisionId);
+    expect((await api.approve('reviewer', held.decisionId)).http).toBe(409);
+    await api.approve('finance', held.decisionId);
+    expect(await api.call(call)).toMatchObject({ status: 'granted', decisionId: held.decisionId });
+  },
+);
+
+test("a call held elsewhere under a laxer rule and approved by the operator's reviewer is granted", async () => {
+  const { call, decisionId } = await holdUnderLaxerRule();
+  await api.approve('finance', decisionId);
+  expect(await api.call(call)).toMatchObject({ status: 'granted', decisionId });
 });
 
 test("an edit goes through the operator's policy", async () => {
