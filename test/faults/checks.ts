@@ -3,15 +3,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { connect, UnavailableError } from '../../src/index.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
+import { findRowFaults, findTableFaults } from './rows.ts';
 
 const SETTLE_MS = 5 * 60_000;
 
 /** The only sequences of ledger events that each path may leave. They are written out here, not asked of the product. */
-const RUN = 'grant (uncertain|(uncertain )?returned( succeeded( charged_back)?)?)';
+const RUN = '(uncertain|grant (uncertain|(uncertain )?returned( succeeded( charged_back)?)?))';
 const SEQUENCES = {
   allowed: `created verdict ${RUN}`,
   disputed: `created verdict ${RUN}`,
-  throws: 'created verdict grant (uncertain|(uncertain )?threw)',
+  throws: 'created verdict (uncertain|grant (uncertain|(uncertain )?threw))',
   approved: `created verdict approved ${RUN}`,
   rejected: 'created verdict rejected',
   blocked: 'created verdict',
@@ -31,6 +32,9 @@ function wordFor({ event_type: type, payload }) {
   return words[type] ?? type;
 }
 
+/** The database took the claim, and the workflow task that would have granted it was lost. */
+const isLostClaim = (words) => words.includes('uncertain') && !words.includes('grant');
+
 /** The decision's status once its evidence is written and its execution has ended or run out. */
 async function settled(decision, giveUpAt) {
   for (; ; await sleep(500)) {
@@ -43,26 +47,30 @@ async function settled(decision, giveUpAt) {
 }
 
 /** What is wrong with one decision. `facts` are what the agents noted for its job. */
-function faultsOf({ path, answers }, facts, status, words) {
+function findFaults({ path, answers, isRaced, isOrphaned }, facts, status, words) {
   const effects = facts.filter(({ fact }) => fact === 'effect');
   const confirmed = facts.filter(({ fact }) => fact !== 'effect').map(({ fact }) => (fact === 'review' ? path : fact));
   const isGranted = words.includes('grant');
   const hasReturn = words.includes('returned') || words.includes('threw');
+  const isClaimLost = isLostClaim(words);
   const broken = {
     'the effect happened more than once': effects.length > 1,
     'the effect happened without a grant': effects.some(({ decisionId }) => !isGranted || decisionId !== status.id),
+    'a grant was never used, though no agent died with its job': isGranted && effects.length === 0 && !isOrphaned,
+    'a claim was lost, though only one attempt ever asked': isClaimLost && !isRaced && !isOrphaned,
     'one job became two decisions': answers.some(({ decisionId }) => decisionId && decisionId !== status.id),
     'a return is recorded for an effect that never happened': hasReturn && effects.length === 0,
     'a confirmed message is not in the ledger': confirmed.some((word) => !words.includes(word)),
     'the events are not once each and in order': !new RegExp(`^${SEQUENCES[path]}$`).test(words.join(' ')),
     'the ledger and the workflow count different events': status.evidence.written !== words.length,
     'evidence is pending or was refused': status.evidence.pending + status.evidence.refused > 0,
-    'uncertain does not mean a grant with no return': (isGranted && !hasReturn) !== (status.state === 'uncertain'),
+    'uncertain does not mean a lost claim, or a grant with no return':
+      (isClaimLost || (isGranted && !hasReturn)) !== (status.state === 'uncertain'),
   };
   return Object.keys(broken).filter((fault) => broken[fault]);
 }
 
-/** Compares what the agents did and were told with Temporal and the ledger. */
+/** Compares what the agents did and were told with Temporal, the database and the ledger. */
 export async function check({ env, core, factsFile }, jobs, startedAt) {
   const decisions = await connect({ env, core });
   const ledger = new CoreClient(core);
@@ -73,7 +81,15 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
   }
 
   const faults = [];
-  const figures = { events: 0, executedOverHttp: 0, grants: 0, effects: 0, uncertain: 0, uncertainWithEffect: 0 };
+  const figures = {
+    events: 0,
+    executedOverHttp: 0,
+    grants: 0,
+    effects: 0,
+    uncertain: 0,
+    uncertainWithEffect: 0,
+    lostClaims: 0,
+  };
   const giveUpAt = Date.now() + SETTLE_MS;
   await pLimit(8).map(jobs, async (job) => {
     for (const { error } of job.answers) if (error) faults.push(`job ${job.order} (${job.path}) threw ${error}`);
@@ -85,7 +101,7 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
     if (!status) return;
     const words = status.coreDecisionId ? (await ledger.getDecision(status.coreDecisionId)).events.map(wordFor) : [];
     const facts = factsByOrder[job.order];
-    for (const fault of faultsOf(job, facts, status, words)) {
+    for (const fault of [...findFaults(job, facts, status, words), ...(await findRowFaults(decisions, id))]) {
       faults.push(`${id} (${job.path}, ${status.state}): ${fault}. The ledger has: ${words.join(' ')}`);
     }
     const effects = facts.filter(({ fact }) => fact === 'effect').length;
@@ -96,9 +112,11 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
     if (status.state === 'uncertain') {
       figures.uncertain++;
       figures.uncertainWithEffect += effects;
+      if (isLostClaim(words)) figures.lostClaims++;
     }
   });
 
+  faults.push(...(await findTableFaults(decisions, { decisions: jobs.length, events: figures.events })));
   const chain = await ledger.verifyWorkspace(core.workspaceId);
   if (!chain.valid) faults.push(`the chain does not verify: ${JSON.stringify(chain.failures.slice(0, 3))}`);
   if (Number(chain.checked_events) !== figures.events) {

@@ -24,15 +24,16 @@ async function launchAgent(kind, env) {
 }
 
 /** A stack and some agents. The agents, the workers and the server each reach Temporal by a link of their own. */
-export async function startCluster(startStack, { folder, agents, onCrash }) {
+export async function startCluster(startStack, { folder, agents, sqliteDatabase, onCrash }) {
   const opening = {};
   async function reroute(name, { TEMPORAL_ADDRESS }) {
     opening[name] ??= startTcpProxy(TEMPORAL_ADDRESS);
     return { TEMPORAL_ADDRESS: (await opening[name]).address };
   }
-  const stack = await startStack({ folder, reroute });
+  const stack = await startStack({ folder, reroute, sqliteDatabase });
 
   const factsFile = join(folder, 'facts.jsonl');
+  // No agent has the database's address, so a library agent reads it through a worker.
   const settings = {
     library: { LOOPGRID_TEMPORAL_SECRET: stack.env.LOOPGRID_TEMPORAL_SECRET, ...(await reroute('agent', stack.env)) },
     http: { SERVER_URL: stack.url, AGENT_TOKEN: stack.tokens.agent, REVIEWER_TOKEN: stack.tokens.reviewer },

@@ -17,19 +17,21 @@ function ask({ child }, job) {
   });
 }
 
-/** Delivers each job at least once, as a queue would: a dead agent's jobs go to the next one. */
+/** Delivers each job at least once, as a queue would: a dead agent's jobs go to the next one, and are `orphaned`. */
 export function dispatch(agents, jobs, onDone) {
+  const orphaned = new Set();
   async function deliver(job, first) {
     for (let turn = first; ; turn++) {
       const { running } = agents[turn % agents.length];
       const answer = await (running ? ask(running, job) : sleep(20));
       if (answer) return answer;
+      if (running) orphaned.add(job);
     }
   }
   return pLimit(JOBS_AT_ONCE).map(jobs, async (job) => {
     const firsts = job.isRaced ? [job.order, job.order + 1] : [job.order];
     const answers = await Promise.all(firsts.map((first) => deliver(job, first)));
     onDone();
-    return { ...job, answers };
+    return { ...job, answers, isOrphaned: orphaned.has(job) };
   });
 }

@@ -20,7 +20,7 @@ function deck(shares, count, random) {
 }
 
 const PATHS = { allowed: 10, throws: 1, disputed: 1, approved: 4, rejected: 2, blocked: 2 };
-const VICTIMS = { agent: 10, worker: 5, ledger: 3, server: 3, temporal: 2, database: 1 };
+const VICTIMS = { agent: 10, worker: 5, ledger: 3, server: 3, database: 3, temporal: 2, 'temporal-db': 1 };
 
 export function planJobs(seed, count) {
   const random = randomStream(seed, 'jobs');

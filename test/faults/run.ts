@@ -19,16 +19,20 @@ const atLeast = (least) => (text) => {
   if (!/^\d+$/.test(text) || Number(text) < least) throw new InvalidArgumentError(`Expected ${least} or more.`);
   return Number(text);
 };
-const { decisions, kills, disturbances, agents, seed, sqlite, production } = new Command('npm run test:faults --')
+const options = new Command('npm run test:faults --')
   .option('--decisions <n>', 'how many decisions', atLeast(6), 100)
   .option('--kills <n>', 'how many processes to kill', atLeast(0), 8)
   .option('--disturbances <n>', 'how many network faults and pauses of a worker', atLeast(0), 5)
   .option('--agents <n>', 'how many agent processes', atLeast(2), 4)
   .option('--seed <text>', 'fixes the jobs, the order of faults and the faulty requests', '1')
   .option('--sqlite', 'pose as a Core on SQLite, and fail if two writes overlap')
-  .addOption(new Option('--production', "run on Temporal's real server and PostgreSQL").conflicts('sqlite'))
+  .option('--sqlite-database', 'keep claims and rows in SQLite, not in PostgreSQL')
+  .addOption(
+    new Option('--production', "run on Temporal's real server and PostgreSQL").conflicts(['sqlite', 'sqliteDatabase']),
+  )
   .parse()
   .opts();
+const { decisions, kills, disturbances, agents, seed, sqlite, sqliteDatabase, production } = options;
 
 const folder = mkdtempSync(join(tmpdir(), 'loopgrid-faults-'));
 function fail(...faults) {
@@ -43,6 +47,7 @@ const startedAt = new Date();
 const cluster = await startCluster(production ? startOnProductionStack : startOnDevelopmentServer, {
   folder,
   agents,
+  sqliteDatabase,
   onCrash: (kind) => fail(`a process ended by itself: ${kind}`),
 });
 const killed = {};

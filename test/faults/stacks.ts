@@ -6,14 +6,26 @@ import { ReviewSigner } from '../../src/client/review-signer.ts';
 import { startProductionStack } from '../production/stack/index.ts';
 import { startListeningCommand } from '../support/listening.ts';
 import { pickLastingPort } from '../support/ports.ts';
+import { startPostgres } from '../support/postgres.ts';
 import { startProxy } from '../support/proxy.ts';
 import { Supervised } from '../support/supervised.ts';
 
 const WORKERS = 2;
 const REVIEW_KEY = 'the-review-key-of-the-fault-test';
 
+/** SQLite has no process of its own to kill. It is hit whenever a worker or the server is. */
+async function startDatabase(folder, isSqlite) {
+  if (isSqlite) return { url: `file:${join(folder, 'decisions.db')}`, processes: {} };
+  const postgres = await startPostgres();
+  const url = await postgres.createDatabase();
+  // From here on the supervisor starts it.
+  await postgres.kill();
+  return { url, processes: { database: [await new Supervised(postgres.start).start()] }, cleanUp: postgres.stop };
+}
+
 /** Temporal's development server, and the embedded ledger as it is. */
-export async function startOnDevelopmentServer({ folder, reroute }) {
+export async function startOnDevelopmentServer({ folder, reroute, sqliteDatabase }) {
+  const database = await startDatabase(folder, sqliteDatabase);
   const [temporalPort, ledgerPort, serverPort] = await Promise.all([1, 2, 3].map(pickLastingPort));
   const core = { baseUrl: `http://127.0.0.1:${ledgerPort}`, apiKey: 'the-ledger-key', workspaceId: 'default' };
   const proxy = await startProxy(core.baseUrl);
@@ -22,6 +34,7 @@ export async function startOnDevelopmentServer({ folder, reroute }) {
     TEMPORAL_ADDRESS: `127.0.0.1:${temporalPort}`,
     LOOPGRID_BASE_URL: proxy.url,
     LOOPGRID_API_KEY: core.apiKey,
+    LOOPGRID_TEMPORAL_DATABASE_URL: database.url,
     LOOPGRID_TEMPORAL_SECRET: 'the-secret-of-the-fault-test-namespace',
     LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY: new ReviewSigner(REVIEW_KEY).publicKey,
   };
@@ -39,6 +52,7 @@ export async function startOnDevelopmentServer({ folder, reroute }) {
   const startWorker = async () =>
     startCommand('worker', ['worker'], await pickLastingPort(), await reroute('worker', env));
   const processes = {
+    ...database.processes,
     temporal: [await new Supervised(() => startTemporalServer({ dataDir: folder, port: temporalPort })).start()],
     ledger: [await startCommand('ledger', ['ledger', '--data', join(folder, 'ledger')], ledgerPort)],
     worker: await Promise.all(Array.from({ length: WORKERS }, startWorker)),
@@ -46,6 +60,7 @@ export async function startOnDevelopmentServer({ folder, reroute }) {
   };
   async function stop() {
     await Promise.all(Object.values(processes).flatMap((group) => group.map((member) => member.kill())));
+    await database.cleanUp?.();
     proxy.close();
   }
   return { processes, proxy, core, env, url: `http://127.0.0.1:${serverPort}`, tokens, stop };
@@ -60,7 +75,8 @@ export async function startOnProductionStack({ folder, reroute }) {
   });
   const listProcesses = (containers) => containers.map((container) => container.process);
   const processes = {
-    database: listProcesses(Object.values(services).flatMap((group) => group.filter(({ postgres }) => postgres))),
+    database: listProcesses(services['decisions-db']),
+    'temporal-db': listProcesses(services['temporal-db']),
     temporal: listProcesses(services.temporal),
     ledger: listProcesses(services.core),
     worker: listProcesses(services.worker),

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { about, identity, insist, ProviderError, pay, policy } from './refund.mjs';
 
 const { SERVER_URL, AGENT_TOKEN, REVIEWER_TOKEN } = process.env;
@@ -38,10 +39,14 @@ async function runGranted({ decisionId, input, call }) {
 
 /** An agent that has only the server's address and tokens, and does what docs/http-api.md says. */
 export function openGate() {
+  /** By delivery, since one job can be at work twice in this process, and those two must not share an attempt. */
+  const attempts = new WeakMap();
   return {
     async call(job) {
       const request = { ...about, input: job, scope: 'ticket', identity: identity(job), policy: policy(job) };
-      const answer = (await post('calls', request)) ?? { status: 'unavailable' };
+      if (!attempts.has(job)) attempts.set(job, randomUUID());
+      const answer = (await post('calls', { ...request, attempt: attempts.get(job) })) ?? { status: 'unavailable' };
+      if (answer.status !== 'unavailable') attempts.delete(job);
       return answer.status === 'granted' ? runGranted(answer) : answer;
     },
     review: (id, review) => tell(id, 'reviews', review, REVIEWER_TOKEN),

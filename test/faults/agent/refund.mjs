@@ -11,7 +11,8 @@ export const about = {
   authority: { acting_for: 'Example Store', scope: ['refund:create'] },
   model: { provider: 'scripted', name: 'test-model' },
   context: { prompt_version: 'support-v1' },
-  deadlines: { executing: '10s' },
+  // A grant whose answer was lost can be collected only until then, so it outlasts several faults in a row.
+  deadlines: { executing: '60s' },
 };
 export const identity = ({ order }) => `${order}`;
 export const policy = ({ path }) => ({ id: 'refund-policy', version: '1', decision: VERDICTS[path] ?? 'auto_allowed' });
