@@ -1,5 +1,7 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { historyToJSON } from '@temporalio/common/proto-utils';
 import pLimit from 'p-limit';
 import { connect, UnavailableError } from '../../src/index.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
@@ -70,6 +72,12 @@ function findFaults({ path, answers, isRaced, isOrphaned }, facts, status, words
   return Object.keys(broken).filter((fault) => broken[fault]);
 }
 
+/** PostgreSQL's data goes when the stack stops, and with it the only account of what the workflow did. */
+async function saveHistory(decisions, id, folder) {
+  const history = await decisions.session.temporal.client.workflow.getHandle(`decision/${id}`).fetchHistory();
+  writeFileSync(join(folder, `${id}.history.json`), historyToJSON(history));
+}
+
 /** Compares what the agents did and were told with Temporal, the database and the ledger. */
 export async function check({ env, core, factsFile }, jobs, startedAt) {
   const decisions = await connect({ env, core });
@@ -101,7 +109,9 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
     if (!status) return;
     const words = status.coreDecisionId ? (await ledger.getDecision(status.coreDecisionId)).events.map(wordFor) : [];
     const facts = factsByOrder[job.order];
-    for (const fault of [...findFaults(job, facts, status, words), ...(await findRowFaults(decisions, id))]) {
+    const found = [...findFaults(job, facts, status, words), ...(await findRowFaults(decisions, id))];
+    if (found.length > 0) await saveHistory(decisions, id, dirname(factsFile));
+    for (const fault of found) {
       faults.push(`${id} (${job.path}, ${status.state}): ${fault}. The ledger has: ${words.join(' ')}`);
     }
     const effects = facts.filter(({ fact }) => fact === 'effect').length;
