@@ -23,7 +23,7 @@ const settings = () => ({
   LOOPGRID_API_KEY: stack.env.LOOPGRID_API_KEY,
 });
 
-test.each(['content', 'evidence', 'tracing', 'delivery', 'guard', 'hol_guard'])(
+test.each(['content', 'evidence', 'tracing', 'delivery', 'guard', 'grant_path', 'hol_guard'])(
   'Haystack Agents against the real stack: %s',
   (subject) => pytest(bin, [`test_${subject}.py`], settings()),
   PYTEST_TIMEOUT,

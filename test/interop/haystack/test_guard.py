@@ -14,16 +14,13 @@ from haystack.hooks import FunctionHook
 from haystack.tools import Tool, Toolset
 from haystack.tools.errors import ToolInvocationError
 
+from guarding import GrantedBank, client, guard, guarded, hold
 from loopgrid_temporal_haystack import LoopGridError, LoopGridTemporal, current_grant
 from support import (
-    ABOUT,
     ALLOW,
-    BLOCK,
-    HOLD,
     QUESTION,
     Bank,
     agent,
-    assert_complete,
     call,
     confirmation,
     fates_of,
@@ -38,48 +35,10 @@ from support import (
     unique,
 )
 
-client = LoopGridTemporal()
-
-
-def by_amount(call):
-    amount = call.arguments["amount"]
-    return BLOCK if amount > 1000 else HOLD if amount > 100 else ALLOW
-
-
-def guard(policy=by_amount, of=client, **options):
-    return of.guard(**{**ABOUT, "policy": policy, "scope": unique(), **options})
-
-
-def guarded(bank, hook, *steps, **options):
-    return agent([bank.tool], {"before_tool": [hook]}, *steps, **options)
-
-
-class GrantedBank(Bank):
-    """Also keeps the grant of each run."""
-
-    def __init__(self):
-        super().__init__()
-        self.grants = []
-
-    def refund(self, **arguments):
-        self.grants.append(current_grant())
-        return super().refund(**arguments)
-
-    def assert_completes(self):
-        [grant] = self.grants
-        client.record_outcome(grant.decision_id, {"status": "succeeded"}, observer="billing-webhook")
-        assert_complete(signed(client, grant.decision_id))
-
 
 @pytest.fixture
 def bank():
     return GrantedBank()
-
-
-def hold(run, refunding):
-    [fate] = fates_of(run(refunding))
-    assert fate["status"] == "pending"
-    return fate["decision_id"]
 
 
 def test_an_allowed_call_stays_and_runs_once(run, bank):
@@ -169,7 +128,8 @@ def test_waiting_for_a_review_holds_no_grant_and_does_not_block_the_loop(bank, f
 
     def note(_path, forward):
         answer = forward()
-        checked.put(json.loads(answer[1]))
+        if json.loads(answer[1]).get("status") == "authorized":
+            checked.put(json.loads(answer[1]))
         return answer
 
     front.intercept = note
@@ -230,7 +190,7 @@ def test_scope_identity_and_repeatable_say_what_is_one_action(run, bank):
     one, order = [call(amount=1)], unique()
     plain, repeatable, named = guard(), guard(repeatable=True), guard(identity=order)
     assert [runs_of(plain, one, one), runs_of(plain, one, loopgrid_scope=unique())] == [1, 1]
-    assert [runs_of(repeatable, one, one), runs_of(repeatable, one, one)] == [2, 0]
+    assert [runs_of(repeatable, one, one), runs_of(repeatable, one + one)] == [2, 2]
     assert [runs_of(named, one), runs_of(named, [call(amount=2)], loopgrid_scope=unique())] == [1, 0]
     with pytest.raises(ValueError, match="loopgrid_scope"):
         runs_of(guard(scope=None), one)

@@ -14,11 +14,13 @@ from haystack.utils import Secret
 
 from .about import Fields, about, verdict
 from .api import Api, decision_path, given
+from .attempts import UnansweredAttempts
 from .errors import InvalidInputError
 from .guard import GuardHook
 from .hooks import ModelHook, ToolRequestHook, ToolResultHook
+from .judge import Judge, PerCall, Policy
 from .reporter import Reporter
-from .seeker import GrantSeeker, PerCall, Policy
+from .seeker import GrantSeeker
 from .tracing import EvidenceTracer
 
 _DEFAULT_URL = "http://127.0.0.1:8780"
@@ -69,6 +71,7 @@ class LoopGridTemporal:
             "timeout": timeout,
         }
         self.reporter = Reporter(self._api, capture_content)
+        self._unanswered = UnansweredAttempts()
 
     def start_decision(
         self,
@@ -141,13 +144,14 @@ class LoopGridTemporal:
         :param unguarded: Names of tools that run without a decision.
         :param identity: Names the business action, across scopes. Other input for the same identity is denied.
         :param summary: One line for reviewers, recorded as given.
-        :param repeatable: Whether each call that the model makes is a decision of its own, even if it equals another.
+        :param repeatable: Whether a call that has run can be made again, as a new decision. Not with `identity`.
         :param outcome: With "none", the decision is complete once the tool returns.
         :param wait: Seconds to wait for a review before the model is told that the call is held.
         """
         declared = about(decision_type, self._agent if agent is None else agent, authority, model, context, metadata)
-        seeker = GrantSeeker(self.reporter, declared, policy, policy_timeout, identity, summary, outcome)
-        return GuardHook(seeker, scope=scope, unguarded=unguarded, repeatable=repeatable, wait=wait)
+        judge = Judge(policy, policy_timeout, identity, summary, repeatable, outcome)
+        seeker = GrantSeeker(self.reporter, self._unanswered, declared, judge)
+        return GuardHook(seeker, scope=scope, unguarded=unguarded, wait=wait)
 
     def enable_tracing(self, delegate: Tracer | None = None) -> None:
         """Replaces the process's Haystack tracer with one that reports model calls, and passes spans to `delegate`."""

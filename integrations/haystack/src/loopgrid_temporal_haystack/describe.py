@@ -136,6 +136,8 @@ def _outline(root: object) -> Any:
         parts = _find_printed_parts(value)
         if parts is None:
             return str(value)
+        copy: Any
+        members: list[tuple[Any, Any]]
         if isinstance(parts, dict):
             copy, members = {}, [(str(key), item) for key, item in parts.items()]
         else:

@@ -1,3 +1,4 @@
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ class Grant:
     _call: str = field(repr=False)
     _reporter: Reporter = field(repr=False)
 
-    def report(self, part: str, value: object, **more: str) -> None:
+    def report(self, part: str, value: object, **more: object) -> None:
         content = disclose(value, self._reporter.capture_content)
         event = {"tool": self.tool_name, "call": self._call, part: content, **more}
         self._reporter.report(self.decision_id, "tool_executed", "grant", lambda: event)
@@ -70,10 +71,9 @@ def gated(tool: Tool, grants: list[Grant], state: State | None = None) -> Tool:
         outer = _current.set(grant)
         try:
             yield grant
-        except Exception as error:
-            # A cancelled tool may still be running in its thread, so that is left to become `uncertain`.
+        except BaseException as error:
             cause = error.__cause__ or error
-            grant.report("error", cause, errorType=type(cause).__name__)
+            grant.report("error", cause, errorType=type(cause).__name__, uncertain=_was_cut(error) or _was_cut(cause))
             raise
         finally:
             _current.reset(outer)
@@ -93,6 +93,13 @@ def gated(tool: Tool, grants: list[Grant], state: State | None = None) -> Tool:
     stand_in = copy(tool)
     vars(stand_in).update(invoke=invoke, invoke_async=invoke_async)
     return stand_in
+
+
+def _was_cut(error: BaseException) -> bool:
+    """A tool that is cancelled, interrupted or timed out stops waiting for its provider, which may well have acted."""
+    # HTTP libraries each have timeouts of their own, which share no base class.
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    return not isinstance(error, Exception) or re.search("Timeout|Cancelled", names) is not None
 
 
 def _is_for(grant: Grant, tool: Tool, arguments: dict[str, Any]) -> bool:

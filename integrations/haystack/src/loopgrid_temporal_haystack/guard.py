@@ -17,10 +17,12 @@ from haystack.dataclasses import ChatMessage, ToolCall
 from haystack.tools import Tool
 
 from .api import decision_path, given
-from .content import digest, model_turn
+from .content import model_turn
 from .errors import InvalidInputError
 from .grants import Grant, gated
-from .seeker import Ask, GrantSeeker, PerCall, Withheld, for_call, in_thread, withheld_by
+from .judge import MISFIT, fits_parameters
+from .seeker import Ask, GrantSeeker, Withheld, withheld_by
+from .threads import in_thread
 
 T = TypeVar("T")
 #: By the call's position in its message.
@@ -49,19 +51,10 @@ class GuardHook:
 
     allowed_hook_points = ("before_tool",)
 
-    def __init__(
-        self,
-        seeker: GrantSeeker,
-        *,
-        scope: str | None,
-        unguarded: Collection[str],
-        repeatable: PerCall[bool],
-        wait: float,
-    ) -> None:
+    def __init__(self, seeker: GrantSeeker, *, scope: str | None, unguarded: Collection[str], wait: float) -> None:
         self._seeker = seeker
         self._scope = scope
         self._unguarded = {unguarded} if isinstance(unguarded, str) else set(unguarded)
-        self._repeatable = repeatable
         self._wait = wait
 
     def run(self, state: State) -> None:
@@ -74,13 +67,32 @@ class GuardHook:
 
     def resume(self, decision_id: str, tool: Tool) -> Executed | Withheld:
         """Runs a held call on its sealed input, with no Agent, if it has been approved. A tool's error is raised."""
+        return self._run_alone(Ask(tool, None, "resume", decision_id))
+
+    def retry(self, decision_id: str, tool: Tool, arguments: dict[str, Any]) -> Executed | Withheld:
+        """Runs a call again, with no Agent, if its run is known to have had no effect. A tool's error is raised."""
+        return self._run_alone(Ask(tool, ToolCall(tool.name, arguments), "retry", decision_id))
+
+    def to_dict(self) -> dict[str, Any]:
+        raise SerializationError(_NOT_SAVED)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "GuardHook":
+        raise DeserializationError(_NOT_SAVED)
+
+    def _run_alone(self, ask: Ask) -> Executed | Withheld:
+        tool, reporter = ask.tool, self._seeker.reporter
         if tool.inputs_from_state:
             raise InvalidInputError(f"{tool.name} takes inputs from an Agent's state, so only an Agent can run it")
-        ask = Ask(tool, ToolCall(tool_name=tool.name, arguments={}), decision_path(decision_id, "resume"), {})
 
         def take() -> Grant | Withheld:
-            if self._seeker.reporter.api.request(decision_path(decision_id))["action"].get("tool") != tool.name:
+            # The report of a run that failed may still be on its way.
+            reporter.sender.drain(ask.origin, reporter.api.timeout)
+            if reporter.api.request(decision_path(ask.origin), repeat=True)["action"].get("tool") != tool.name:
                 raise InvalidInputError(f"The decision is about another tool than {tool.name}")
+            if ask.call and not fits_parameters(tool, ask.call.arguments):
+                raise InvalidInputError(MISFIT)
+            self._seeker.judge_afresh(ask)
             return self._seeker.take(ask)
 
         answer = _or_withheld(take)
@@ -90,13 +102,6 @@ class GuardHook:
         if tool.function is None:
             return Executed(answer.decision_id, in_thread(lambda: asyncio.run(once.invoke_async(**arguments))).result())
         return Executed(answer.decision_id, once.invoke(**arguments))
-
-    def to_dict(self) -> dict[str, Any]:
-        raise SerializationError(_NOT_SAVED)
-
-    @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "GuardHook":
-        raise DeserializationError(_NOT_SAVED)
 
     @contextmanager
     def _deciding(self, state: State, loop: asyncio.AbstractEventLoop | None) -> Iterator["Future[Answers]"]:
@@ -113,7 +118,7 @@ class GuardHook:
         guarded = {position: call for position, call in enumerate(calls) if call.tool_name not in self._unguarded}
         abandoned = threading.Event()
         asks = {
-            position: Ask(tools[call.tool_name], call, "/v1/calls", dict(common), loop, abandoned)
+            position: Ask(tools[call.tool_name], call, "calls", str(scope), dict(common), loop, abandoned)
             for position, call in guarded.items()
             if call.tool_name in tools
         }
@@ -129,18 +134,20 @@ class GuardHook:
 
     def _decide(self, messages: list[ChatMessage], asks: dict[int, Ask]) -> Answers:
         """No grant is taken until every call is judged and every wait is over, so none ages while a sibling waits."""
-        until = time.monotonic() + self._wait
+        seeker, until = self._seeker, time.monotonic() + self._wait
 
-        def prepare(position: int) -> None:
+        def prepare(position: int) -> Withheld | None:
             ask = asks[position]
-            ask.body["modelTurn"] = model_turn(messages[:-1], messages[-1:], self._seeker.reporter.capture_content)
-            if for_call(self._repeatable, ask.call):
-                ask.body["key"] = _model_call_key(messages, position)
-            self._seeker.propose(ask)
-            self._seeker.await_review(ask, until)
+            ask.fields |= seeker.about | seeker.judge.declare(messages[-1].tool_calls[position], ask.loop)
+            ask.fields["modelTurn"] = model_turn(messages[:-1], messages[-1:], seeker.reporter.capture_content)
+            seeker.judge_afresh(ask)
+            return seeker.await_review(ask, until)
 
-        failed = {position: answer for position, answer in _each(asks, prepare).items() if answer}
-        return _each(asks.keys() - failed.keys(), lambda position: self._seeker.take(asks[position])) | failed
+        withheld = _find_withheld(asks, prepare)
+        if any(ask.held_id for ask in asks.values()):
+            # The whole step has waited, and the policy may have changed its mind about any of its calls.
+            withheld |= _find_withheld(asks.keys() - withheld, lambda position: seeker.judge_afresh(asks[position]))
+        return _each(asks.keys() - withheld, lambda position: seeker.take(asks[position])) | withheld
 
     def _apply(self, state: State, answers: Answers) -> None:
         grants = _grants_in(answers)
@@ -150,13 +157,6 @@ class GuardHook:
         if answers:
             *earlier, pending = state.data["messages"]
             state.set("messages", [*earlier, *_rewritten(pending, answers)], handler_override=replace_values)
-
-
-def _model_call_key(messages: list[ChatMessage], position: int) -> str:
-    """Ids can be missing or reused, so equal calls are counted. A replay, whose results differ, gets the same keys."""
-    call = messages[-1].tool_calls[position]
-    earlier = [each for message in messages[:-1] for each in message.tool_calls] + messages[-1].tool_calls[:position]
-    return digest([call.id, earlier.count(call)])
 
 
 def _or_withheld(work: Callable[[], T]) -> T | Withheld:
@@ -171,6 +171,10 @@ def _or_withheld(work: Callable[[], T]) -> T | Withheld:
 def _each(positions: Iterable[int], work: Callable[[int], T]) -> dict[int, T | Withheld]:
     started = {position: in_thread(partial(_or_withheld, partial(work, position))) for position in positions}
     return {position: future.result() for position, future in started.items()}
+
+
+def _find_withheld(positions: Iterable[int], work: Callable[[int], Withheld | None]) -> dict[int, Withheld]:
+    return {position: answer for position, answer in _each(positions, work).items() if answer}
 
 
 def _grants_in(answers: Answers) -> list[Grant]:

@@ -1,30 +1,21 @@
-import asyncio
-import contextvars
-import inspect
+"""The one path to a grant, which every call, resume, retry and edit takes: judge what would run, and ask with that."""
+
+import secrets
 import threading
 import time
-from collections.abc import Awaitable, Callable
-from concurrent import futures
-from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 from haystack.dataclasses import ToolCall
 from haystack.tools import Tool
-from jsonschema import Draft202012Validator
 
-from .about import Fields, verdict
-from .api import LONGEST_WAIT_SECONDS, given
-from .content import assert_exact
-from .errors import InvalidInputError, PolicyUnavailableError, UnavailableError, describe
+from .api import LONGEST_WAIT_SECONDS, decision_path
+from .attempts import UnansweredAttempts
+from .content import digest
+from .errors import InvalidInputError, UnavailableError, describe
 from .grants import Grant
-from .hol_guard import HolGuardAnswer
+from .judge import MISFIT, Judge, Loop, fits_parameters
 from .reporter import Reporter
-
-T = TypeVar("T")
-#: A value, or a function that works it out for each call.
-PerCall: TypeAlias = T | Callable[[ToolCall], T]
-Policy = Callable[[ToolCall], Fields | HolGuardAnswer | Awaitable[Fields | HolGuardAnswer]]
 
 _WITHHELD = ("pending", "denied", "spent", "unavailable")
 
@@ -38,130 +29,125 @@ class Withheld:
     decision_id: str | None = None
     #: The input that a reviewer put in place of the call's own.
     edited_input: object = field(default=None, repr=False)
+    #: With `spent`: how the action's latest run went.
+    execution: Literal["running", "completed", "failed", "unknown"] | None = None
 
 
 @dataclass
 class Ask:
-    """One call's way to a grant. `body` gathers what has been judged, so that no policy is asked twice."""
+    """One call's way to a grant."""
 
     tool: Tool
-    call: ToolCall
-    path: str
-    body: dict[str, Any]
-    #: Where an async policy runs.
-    loop: asyncio.AbstractEventLoop | None = None
+    #: A resume has none, since only the server knows its input.
+    call: ToolCall | None
+    route: Literal["calls", "resume", "retry"]
+    #: What the call belongs to: its scope, or the decision that was named.
+    origin: str
+    #: Sent with every request.
+    fields: dict[str, Any] = field(default_factory=dict)
+    #: Where async functions run.
+    loop: Loop = None
     abandoned: threading.Event = field(default_factory=threading.Event)
-
-
-def for_call(setting: PerCall[T], call: ToolCall) -> T:
-    return setting(deepcopy(call)) if callable(setting) else setting
-
-
-def in_thread(work: Callable[[], T]) -> "futures.Future[T]":
-    """A thread of its own, so that a long wait starves no pool and a hung policy does not keep the process alive."""
-    future: futures.Future[T] = futures.Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), name="loopgrid-guard", daemon=True).start()
-    return future
+    #: The decision whose review the call has waited for.
+    held_id: str | None = None
+    #: What the judge has said of each input so far. Where the route takes an input, that one comes first.
+    judged: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class GrantSeeker:
-    """Asks the policy and then the server about a call. Whatever goes wrong, the answer is `Withheld`."""
+    """Asks the judge and then the server about a call."""
 
     reporter: Reporter
+    unanswered: UnansweredAttempts
     about: dict[str, Any]
-    policy: Policy | None
-    policy_timeout: float
-    identity: PerCall[str | int | None]
-    summary: PerCall[str | None]
-    outcome: PerCall[Literal["expected", "none"]]
+    judge: Judge
 
-    def __post_init__(self) -> None:
-        if self.policy is not None and not callable(self.policy):
-            raise InvalidInputError("policy must be a function of a ToolCall, a HolGuard, or None")
+    def judge_afresh(self, ask: Ask) -> None:
+        """Drops every verdict so far. The server asks for those that it needs on any other input."""
+        ask.judged = [self.judge.judge(ask.call, ask.loop)] if ask.call else []
 
-    def propose(self, ask: Ask) -> None:
-        declared = {"tool": ask.tool.name, "outcome": for_call(self.outcome, ask.call)}
-        ask.body |= self.about | declared | self._judge(ask, ask.call.arguments)
-
-    def await_review(self, ask: Ask, until: float) -> None:
-        """Starts the call's decision and waits while it is held, without taking its grant."""
+    def await_review(self, ask: Ask, until: float) -> Withheld | None:
+        """Starts the call's decision and waits while it is held, without taking its grant. Gives any denial."""
         while not ask.abandoned.is_set() and (left := until - time.monotonic()) > 0:
-            if self._request(ask, min(left, LONGEST_WAIT_SECONDS))["status"] != "pending":
-                return
+            wait = min(left, LONGEST_WAIT_SECONDS) if ask.held_id else 0
+            answer = self._request(ask, {"checkOnly": True, "wait": wait and max(1, wait * 1000)}, wait)
+            if answer["status"] != "pending":
+                return self._withhold(answer) if answer["status"] == "denied" else None
+            ask.held_id = answer["decisionId"]
+        return None
 
     def take(self, ask: Ask) -> Grant | Withheld:
-        answer = self._request(ask)
-        status, decision_id, edit = answer["status"], answer["decisionId"], answer.get("edit")
-        if decision_id:
-            self.reporter.watch(decision_id)
-        if status in _WITHHELD:
-            return Withheld(status, answer["reason"], decision_id or None, edit and edit["input"])
-        if status != "granted":
+        answer = self._request_grant(ask)
+        if answer["status"] in _WITHHELD:
+            return self._withhold(answer)
+        if answer["status"] != "granted":
             raise UnavailableError("The server gave an answer that is not known")
+        decision_id = answer["decisionId"]
+        self.reporter.watch(decision_id)
+        is_own = ask.call is not None and digest(ask.judged[0]["input"]) == digest(answer["input"])
+        is_edit = not is_own and (ask.call is not None or "edit" in answer)
         # Python's own copy keeps what JSON loses, such as the difference between 25.0 and 25.
-        arguments = ask.body["input"] if "input" in ask.body and not edit else answer["input"]
+        arguments = ask.judged[0]["input"] if is_own else answer["input"]
         grant = Grant(
-            decision_id, answer["idempotencyKey"], ask.tool.name, arguments, bool(edit), answer["call"], self.reporter
+            decision_id, answer["idempotencyKey"], ask.tool.name, arguments, is_edit, answer["call"], self.reporter
         )
-        if edit and (misfit := _misfit(ask.tool, arguments)):
+        # For a call that brings no verdict, the server grants an edit without showing it first.
+        if is_edit and not fits_parameters(ask.tool, arguments):
             grant.release()
-            raise misfit
+            raise InvalidInputError(f"A reviewer rejected this action, and their edit cannot run. {MISFIT}")
         return grant
 
-    def _request(self, ask: Ask, check_for: float = 0) -> dict[str, Any]:
-        options = {"checkOnly": True, "wait": max(1, check_for * 1000)} if check_for else {}
-        options["captureContent"] = self.reporter.capture_content
+    def _withhold(self, answer: dict[str, Any]) -> Withheld:
+        decision_id, edited = answer["decisionId"] or None, answer.get("edit", {}).get("input")
+        if decision_id:
+            self.reporter.watch(decision_id)
+        return Withheld(answer["status"], answer["reason"], decision_id, edited, answer.get("execution"))
+
+    def _request_grant(self, ask: Ask) -> dict[str, Any]:
+        """Asks under an attempt whose answer was lost, if there is one, since that attempt may hold the grant."""
+        name = digest([ask.route, ask.origin, ask.tool.name, ask.call and ask.call.arguments])
+        earlier = self.unanswered.take(name)
+        while True:
+            attempt = earlier or secrets.token_hex(16)
+            try:
+                answer = self._request(ask, {"attempt": attempt})
+            except BaseException:
+                self.unanswered.keep(name, attempt)
+                raise
+            status = answer["status"]
+            if status == "unavailable" or (earlier and status in ("pending", "denied")):
+                self.unanswered.keep(name, attempt)
+            # Equal calls that ran side by side may each have lost an answer, and only one of them was the grant.
+            if status != "spent" or not (earlier := self.unanswered.take(name)):
+                return answer
+
+    def _request(self, ask: Ask, options: dict[str, Any], wait: float = 0) -> dict[str, Any]:
+        options = options | {"captureContent": self.reporter.capture_content}
         while not ask.abandoned.is_set():
-            # Never repeated after a lost answer: the grant may have been given, and then the repeat is only `spent`.
-            answer = self.reporter.api.request(ask.path, ask.body | options, wait=check_for)
+            path, body = _compose_request(ask)
+            answer = self.reporter.api.request(path, body | options, wait=wait, repeat=True)
             if "needsVerdict" not in answer:
                 return answer
-            edited = answer["needsVerdict"]["input"]
-            if misfit := _misfit(ask.tool, edited):
-                raise misfit
-            ask.body.setdefault("edits", []).append(self._judge(ask, edited))
+            ask.judged.append(self._judge_held(ask, answer["needsVerdict"]["input"]))
         raise UnavailableError("The run has ended")
 
-    def _judge(self, ask: Ask, arguments: dict[str, Any]) -> dict[str, Any]:
-        assert_exact(arguments, "The input")
-        call = ToolCall(tool_name=ask.tool.name, arguments=deepcopy(arguments), id=ask.call.id)
-        judged = given(identity=for_call(self.identity, call), summary=for_call(self.summary, call))
-        if self.policy is not None:
-            answer = self._consult(self.policy, deepcopy(call), ask.loop)
-            judged |= {"holGuard": answer.fields} if isinstance(answer, HolGuardAnswer) else {"policy": verdict(answer)}
-        return judged | {"input": call.arguments}
+    def _judge_held(self, ask: Ask, arguments: Any) -> dict[str, Any]:
+        if not fits_parameters(ask.tool, arguments):
+            return {"input": arguments, "invalid": MISFIT}
+        return self.judge.judge(ToolCall(ask.tool.name, arguments, id=ask.call.id if ask.call else None), ask.loop)
 
-    def _consult(self, policy: Policy, call: ToolCall, loop: asyncio.AbstractEventLoop | None) -> object:
-        def consult() -> object:
-            answer = policy(call)
-            if not inspect.isawaitable(answer):
-                return answer
-            in_time = asyncio.wait_for(answer, self.policy_timeout)
-            return asyncio.run_coroutine_threadsafe(in_time, loop).result() if loop else asyncio.run(in_time)
 
-        try:
-            return in_thread(consult).result(self.policy_timeout)
-        except (futures.TimeoutError, asyncio.TimeoutError):
-            raise PolicyUnavailableError("The policy gave no verdict in time") from None
-        except Exception as error:
-            raise PolicyUnavailableError(f"The policy gave no verdict: {describe(error)}") from None
+def _compose_request(ask: Ask) -> tuple[str, dict[str, Any]]:
+    # A call that has waited names its decision. If that has expired, the same call would open another.
+    if ask.held_id or ask.route == "resume":
+        turn = {name: value for name, value in ask.fields.items() if name == "modelTurn"}
+        return decision_path(ask.held_id or ask.origin, "resume"), turn | {"judge": True, "edits": ask.judged}
+    own, *others = ask.judged
+    body = ask.fields | own | {"edits": others}
+    return ("/v1/calls", body) if ask.route == "calls" else (decision_path(ask.origin, "retry"), body | {"judge": True})
 
 
 def withheld_by(error: Exception) -> Withheld:
     """Asking again cannot mend what is not valid."""
     return Withheld("denied" if isinstance(error, InvalidInputError) else "unavailable", describe(error))
-
-
-def _misfit(tool: Tool, edited: object) -> InvalidInputError | None:
-    if isinstance(edited, dict) and Draft202012Validator(tool.parameters).is_valid(edited):
-        return None
-    return InvalidInputError("A reviewer rejected this action, and their edit does not fit the tool's parameters")
