@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
@@ -17,6 +17,7 @@ import Database from 'libsql';
 import { LRUCache } from 'lru-cache';
 
 const LOCK_WAIT_MS = 5000;
+const BEGIN = 'begin immediate';
 
 /** SQLite's own wait for a lock stops the whole process, and the holder may be another connection of this process. */
 async function retryWhileLocked<Result>(work: () => Result | Promise<Result>): Promise<Result> {
@@ -42,13 +43,21 @@ async function openFile(file: string, mayCreate: boolean): Promise<SqliteDatabas
     max: 200,
     memoMethod: (text) => db.prepare(text) as unknown as SqliteStatement,
   });
-  return { close: () => db.close(), prepare: (text) => statements.memo(text) };
+  const { ino } = statSync(file);
+  const prepare = (text: string): SqliteStatement => {
+    // SQLite would go on writing claims to a file that has been deleted or replaced, where nobody finds them again.
+    if (text === BEGIN && statSync(file, { throwIfNoEntry: false })?.ino !== ino) {
+      throw new Error('its file has been replaced or deleted, so restart this process');
+    }
+    return statements.memo(text);
+  };
+  return { close: () => db.close(), prepare };
 }
 
 class WritingDriver extends SqliteDriver {
   /** A transaction that took its lock only at its first write could have read what another has changed since. */
   override async beginTransaction(connection: DatabaseConnection): Promise<void> {
-    await retryWhileLocked(() => connection.executeQuery(CompiledQuery.raw('begin immediate')));
+    await retryWhileLocked(() => connection.executeQuery(CompiledQuery.raw(BEGIN)));
   }
 }
 
