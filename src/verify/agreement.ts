@@ -1,6 +1,6 @@
 import { BUNDLE_SCHEMA, FILES, MANIFEST } from '../loopgrid/bundle-format.ts';
 import { canonicalJson, isJsonObject } from '../loopgrid/canonical.ts';
-import { lifecycleOf } from '../loopgrid/lifecycle.ts';
+import { lifecycleOf, TOOL_TYPES } from '../loopgrid/lifecycle.ts';
 import type { Signer } from '../loopgrid/proof.ts';
 import { CREATION_FIELDS, REPEATED_EVENTS, stepOf, summaryOf } from '../loopgrid/summary.ts';
 import type { Payload } from '../loopgrid/wire.ts';
@@ -22,12 +22,15 @@ class AnyOf extends Array<unknown> {}
 
 /** The states that the events allow. A verdict that is withheld could be any. */
 function possibleStates(events: Events): AnyOf {
-  const states = ['auto_allowed', 'human_approval_required', 'blocked', undefined].map((decision) => {
+  const states = ['auto_allowed', 'human_approval_required', 'blocked', undefined].flatMap((decision) => {
     const isWithheld = (event: Events[0]): boolean => event.privacy_mode === 'full' && !event.disclosed;
     const steps = events.map((event) =>
       isWithheld(event) ? { ...stepOf(event), payload: { decision } } : stepOf(event),
     );
-    return lifecycleOf(steps).state;
+    const { state } = lifecycleOf(steps);
+    // Release 0.1.0's embedded ledger let a review that was still due outrank a tool's return, and its bundles say so.
+    const beforeReturn = lifecycleOf(steps.filter(({ type }) => !TOOL_TYPES.includes(type))).state;
+    return beforeReturn === 'awaiting_human_review' ? [state, beforeReturn] : [state];
   });
   return AnyOf.from(states);
 }
