@@ -43,9 +43,22 @@ command('worker', 'run decisions and write their evidence')
   .option('--host <address>', 'where to serve them', '127.0.0.1')
   .action(lazy(() => import('./commands/worker.ts'), 'worker'));
 
-command('doctor', 'check Temporal, the workers, the secret and Core, and say how to mend each').action(
+command('doctor', 'check Temporal, the workers, the secret, the database and Core, and say how to mend each').action(
   lazy(() => import('./commands/doctor.ts'), 'doctor'),
 );
+
+const database = program.command('database').description('look after the database');
+for (const [name, description] of [
+  ['status', 'show whether it allows grants, and what it has yet to read in'],
+  ['rebuild', "after a loss or a restore: make this database the namespace's, and fill it from Temporal"],
+  ['resume', 'allow grants again after a rebuild'],
+] as const) {
+  database
+    .command(name)
+    .description(description)
+    .option('--json', 'print JSON')
+    .action(lazy(() => import('./commands/database.ts'), name));
+}
 
 command('serve', 'run the HTTP API and the review inbox')
   .option('--host <address>', 'where to listen (LOOPGRID_TEMPORAL_HOST, or 127.0.0.1)')

@@ -9,7 +9,7 @@ export type Queries = Kysely<Tables>;
 
 export const DATABASE_SETTING = 'LOOPGRID_TEMPORAL_DATABASE_URL';
 
-const NOT_READY: Record<Exclude<DatabaseState, 'ready'>, string> = {
+export const NOT_READY: Record<Exclude<DatabaseState, 'ready'>, string> = {
   importing:
     "The database is still reading in the namespace's earlier decisions, and grants nothing until it has them.",
   held: 'The database was rebuilt, and grants nothing until an operator runs `loopgrid-temporal database resume`.',
@@ -81,6 +81,11 @@ export class Database {
         return work(transaction);
       }),
     );
+  }
+
+  /** Has the next use check once more that this is the namespace's database. */
+  identifyAgain(): void {
+    this.checked = undefined;
   }
 
   close(): Promise<void> {

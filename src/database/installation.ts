@@ -31,6 +31,23 @@ export async function install(queries: Queries, owner: string, state: DatabaseSt
   return (await readInstallation(queries)) as Installation;
 }
 
+/** Gives false, and changes nothing, if the state was not `from`. */
+export async function changeState(queries: Queries, from: DatabaseState, to: DatabaseState): Promise<boolean> {
+  const { numUpdatedRows } = await queries
+    .updateTable('installation')
+    .set({ state: to })
+    .where('state', '=', from)
+    .executeTakeFirst();
+  return numUpdatedRows > 0n;
+}
+
+/** Stops all grants, and gives the database a new id, so that no other copy of it passes for it. */
+export async function reinstall(queries: Queries): Promise<string> {
+  const id = randomUUID();
+  await queries.updateTable('installation').set({ id, state: 'importing' }).execute();
+  return id;
+}
+
 /** A write that changes nothing of note. It fails on a database that answers reads only, such as one with a full disk. */
 export async function tryWriting(queries: Queries): Promise<void> {
   await queries.updateTable('installation').set({ checked_at: Date.now() }).execute();

@@ -86,11 +86,46 @@ async function createDecisionTables({ schema }: Kysely<unknown>): Promise<void> 
   await schema.createIndex('events_by_decision').on('events').columns(['decision_id', 'seq']).execute();
 }
 
+async function createUpkeepTables(db: Kysely<unknown>): Promise<void> {
+  const { schema } = db;
+  await schema
+    .createTable('upkeep')
+    .$call((table) => addColumns(addColumns(table, 'text', ['holder', 'progress']), TIME, ['lease_until']))
+    .addPrimaryKeyConstraint('upkeep_key', ['holder'])
+    .execute();
+  await sql`insert into upkeep (holder, progress, lease_until) values ('', '{}', 0)`.execute(db);
+  await schema
+    .createTable('chores')
+    .$call((table) => addColumns(addColumns(table, 'text', ['kind', 'decision_id']), TIME, ['revision', 'noted_at']))
+    .addPrimaryKeyConstraint('chores_key', ['kind', 'decision_id'])
+    .execute();
+  await schema.createIndex('chores_in_order').on('chores').columns(['kind', 'noted_at']).execute();
+  for (const flag of ['is_open', 'is_failing']) {
+    await schema
+      .createIndex(`decisions_${flag}`)
+      .on('decisions')
+      .column('id')
+      .where(sql.raw<boolean>(`${flag} = 1`))
+      .execute();
+  }
+}
+
 /** They run in the order of their names. One that has been released is never changed. */
 const MIGRATIONS: Record<string, Migration> = {
   '001-actions': { up: createActionTables },
   '002-decisions': { up: createDecisionTables },
+  '003-upkeep': { up: createUpkeepTables },
 };
+
+/** The migrations that the database lacks, and those that it has from a later release. It changes nothing. */
+export async function compareMigrations<Tables>(db: Kysely<Tables>): Promise<{ missing: string[]; unknown: string[] }> {
+  const { rows } = await sql<{ name: string }>`select name from migrations`.execute(db);
+  const applied = rows.map(({ name }) => name);
+  return {
+    missing: Object.keys(MIGRATIONS).filter((name) => !applied.includes(name)),
+    unknown: applied.filter((name) => !(name in MIGRATIONS)),
+  };
+}
 
 /** Any number of processes may do this at once. */
 export async function migrate<Tables>(db: Kysely<Tables>): Promise<void> {

@@ -13,6 +13,12 @@ export const toFlag = (value: unknown): Flag => (value ? 1 : 0);
  */
 export type DatabaseState = 'importing' | 'held' | 'ready';
 
+/**
+ * `edit`: it may lack its successor. `receipts`: its signed events have yet to be fetched from Core. `estimate`: its row
+ * was worked out from its history, and its workflow has yet to answer.
+ */
+export type ChoreKind = 'edit' | 'receipts' | 'estimate';
+
 export interface Tables {
   /** One row. */
   installation: { slot: 1; id: string; owner: string; state: DatabaseState; checked_at: number };
@@ -20,6 +26,10 @@ export interface Tables {
   actions: ActionsTable;
   /** One for each decision that may have run. `run` is a `ToolRun`. `attempt` is null for a run that had no grant. */
   claims: { decision_id: string; action_key: string; attempt: string | null; run: string; claimed_at: number };
+  /** One row: which process does the upkeep, and its `Progress`. */
+  upkeep: { holder: string; lease_until: number; progress: string };
+  /** What the upkeep still has to do for a decision. `revision` is that of an estimate. */
+  chores: { kind: ChoreKind; decision_id: string; revision: number; noted_at: number };
   series: { key: string; number: number };
   decisions: DecisionsTable;
   /** For a decision that awaits review: the names and groups that may give it, and the people who may not. */

@@ -3,7 +3,7 @@
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
 import type { Keyring } from '../content/keyring.ts';
 import { DATABASE_SETTING, Database, type Queries } from '../database/database.ts';
-import { type Installation, install, readInstallation } from '../database/installation.ts';
+import { type Installation, install, readInstallation, reinstall } from '../database/installation.ts';
 import { DatabaseMismatchError, UnavailableError } from '../decision/errors.ts';
 import { WORKFLOW_TYPES } from '../decision/names.ts';
 import { findLastingFault } from './failures.ts';
@@ -22,12 +22,12 @@ export async function readDatabasePin(client: Client): Promise<string | undefine
 }
 
 /** Gives the id that is pinned afterwards, which is another's if that was first. */
-export async function pinDatabase(client: Client, id: string): Promise<string | undefined> {
+async function pinDatabase(client: Client, id: string, { replaces = false } = {}): Promise<string | undefined> {
   try {
     // Only its memo matters, so it waits on a task queue that no worker polls.
     await client.workflow.start('loopgridConfig', {
       workflowId: DATABASE_PIN_ID,
-      workflowIdConflictPolicy: 'FAIL',
+      workflowIdConflictPolicy: replaces ? 'TERMINATE_EXISTING' : 'FAIL',
       taskQueue: 'loopgrid-config',
       memo: { format: 1, id },
       staticSummary: "Pins the id of this namespace's database. It needs no worker. Leave it open.",
@@ -40,14 +40,14 @@ export async function pinDatabase(client: Client, id: string): Promise<string | 
 }
 
 /** Stands for the namespace in the database, so that two namespaces cannot share one. */
-export function nameOwner(client: Client, keyring: Keyring): string {
+function nameOwner(client: Client, keyring: Keyring): string {
   return keyring.name('database-owner', client.options.namespace);
 }
 
 function assertIsPinned(client: Client, found: Installation | undefined, pin: string | undefined): void {
   if (found?.id === pin) return;
   throw new DatabaseMismatchError(
-    `${DATABASE_SETTING} names ${found ? 'another database' : 'an empty database'} than the one of namespace ` +
+    `${DATABASE_SETTING} names ${found ? 'another database' : 'an empty database'}, not the one of namespace ` +
       `"${client.options.namespace}". Use the one that its other workers and servers have. If that is lost, run ` +
       '`loopgrid-temporal database rebuild`.',
   );
@@ -101,4 +101,25 @@ export function openDatabase(url: string, { client, keyring, setsUp }: DatabaseO
   }
 
   return Database.open(url, { keyring, identify, mayCreate: setsUp });
+}
+
+/**
+ * Opens a database that is empty or was the namespace's, and makes it the namespace's own in place of any other. It is
+ * `importing` before it is pinned, and `prepare` runs in the transaction that makes it so.
+ */
+export async function adoptDatabase(
+  url: string,
+  { client, keyring }: Omit<DatabaseOptions, 'setsUp'>,
+  prepare: (queries: Queries) => Promise<void>,
+): Promise<Database> {
+  const owner = nameOwner(client, keyring);
+  const identify = async (queries: Queries): Promise<string> => {
+    assertIsOwnedBy(owner, client, await readInstallation(queries));
+    assertIsOwnedBy(owner, client, await install(queries, owner, 'held'));
+    return queries.transaction().execute((transaction) => prepare(transaction).then(() => reinstall(transaction)));
+  };
+  const adopted = await Database.open(url, { keyring, identify, mayCreate: true });
+  const { id } = (await adopted.read(readInstallation).finally(() => adopted.close())) as Installation;
+  await client.withDeadline(Date.now() + ANSWER_MS, () => pinDatabase(client, id, { replaces: true }));
+  return openDatabase(url, { client, keyring, setsUp: false });
 }

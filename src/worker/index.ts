@@ -6,6 +6,7 @@ import type { Activities } from '../activities/types.ts';
 import { Keyring } from '../content/keyring.ts';
 import type { Database } from '../database/database.ts';
 import { InvalidInputError, UnavailableError } from '../decision/errors.ts';
+import { durationSchema, toMilliseconds } from '../decision/values.ts';
 import { coreSettingsIn } from '../loopgrid/settings.ts';
 import { ensureAttributes } from '../namespace/attributes.ts';
 import { openDatabase } from '../namespace/database.ts';
@@ -17,6 +18,7 @@ import { builtFile } from './built-files.ts';
 import { readBundle, withoutStackTraces } from './bundle.ts';
 import { checkCore } from './check-core.ts';
 import { WORKER_TUNING } from './tuning.ts';
+import { startUpkeep } from './upkeep/index.ts';
 
 export interface DecisionWorkerOptions extends TemporalOptions, Partial<ActivityOptions> {
   /** A connection that the caller made and will close. */
@@ -34,8 +36,16 @@ export interface PreparedWorker {
   activities: Activities;
   /** Lets a decision refuse a payload that is not JSON. Other workflows see Temporal's default converter. */
   dataConverter: { payloadConverterPath: string };
-  /** Call before the worker stops, so that another can write to a Core on SQLite without waiting. */
+  /** Call before the worker stops, so that another can take over the database's upkeep, and a Core on SQLite, at once. */
   release(): Promise<void>;
+}
+
+function readSweepInterval(text = '30 seconds'): number {
+  const setting = 'LOOPGRID_TEMPORAL_SWEEP_INTERVAL';
+  // A bare number would be read as milliseconds.
+  const { success } = durationSchema.safeParse(text);
+  if (success && /[a-z]/i.test(text)) return toMilliseconds(text);
+  throw new InvalidInputError(`${setting} must be a duration with its unit, such as 30s`);
 }
 
 /** Takes one step of a worker's start. Throttling is waited out, and any other failure says what to do. */
@@ -63,11 +73,12 @@ async function takeStep<T>(options: TemporalOptions, step: () => Promise<T>): Pr
  * await Worker.create({ ...options, workflowsPath, activities: { ...activities, ...mine } });
  */
 export async function prepareWorker(options: DecisionWorkerOptions = {}): Promise<PreparedWorker> {
-  const { database: _database, ...prepared } = await prepareParts(options);
+  const { close: _close, ...prepared } = await prepareParts(options);
   return prepared;
 }
 
-async function prepareParts(options: DecisionWorkerOptions): Promise<PreparedWorker & { database: Database }> {
+/** `close` is for when the worker has stopped. */
+async function prepareParts(options: DecisionWorkerOptions): Promise<PreparedWorker & { close(): Promise<void> }> {
   const settings = temporalSettings(options);
   const { env, namespace, taskQueue } = settings;
   const core = options.core ?? coreSettingsIn(env);
@@ -78,6 +89,7 @@ async function prepareParts(options: DecisionWorkerOptions): Promise<PreparedWor
   }
   const secret = checkedSecret(settings.secret);
   const databaseUrl = requireDatabaseUrl(settings);
+  const sweepMs = readSweepInterval(env.LOOPGRID_TEMPORAL_SWEEP_INTERVAL);
   const reviewPublicKeys = options.reviewPublicKeys ?? env.LOOPGRID_TEMPORAL_REVIEW_PUBLIC_KEY?.split(',');
   const notify = options.notify ?? notifierIn(env);
   const connection =
@@ -86,13 +98,16 @@ async function prepareParts(options: DecisionWorkerOptions): Promise<PreparedWor
   try {
     const client = new Client({ connection, namespace });
     database = await openDatabase(databaseUrl, { client, keyring: new Keyring(secret), setsUp: true });
-    const { activities, release } = createActivities(database, { core, reviewPublicKeys, notify });
+    const { activities, release: releaseCore } = createActivities(database, { core, reviewPublicKeys, notify });
     await takeStep(options, () => pinSecret(client, secret));
     await takeStep(options, () => ensureAttributes(client));
     await checkDatabase(database);
     void checkCore(core);
     const dataConverter = { payloadConverterPath: builtFile('workflows/payload-converter.js') };
-    return { connection, namespace, taskQueue, activities, dataConverter, release, database };
+    const stopUpkeep = startUpkeep({ client, database, core, sweepMs, logger: Runtime.instance().logger });
+    const release = async (): Promise<void> => void (await Promise.all([stopUpkeep(), releaseCore()]));
+    const close = (): Promise<void> => stopUpkeep().then(() => database?.close());
+    return { connection, namespace, taskQueue, activities, dataConverter, release, close };
   } catch (error) {
     await database?.close();
     if (!options.connection) await connection.close();
@@ -121,9 +136,9 @@ export interface DecisionWorker {
 /** Starts a worker that runs decisions and nothing else. */
 export async function startWorker(options: DecisionWorkerOptions = {}): Promise<DecisionWorker> {
   const bundle = await readBundle();
-  const { release, database, dataConverter: _inTheBundle, ...prepared } = await prepareParts(options);
+  const { release, close, dataConverter: _inTheBundle, ...prepared } = await prepareParts(options);
   const disconnect = async (): Promise<void> => {
-    await database.close();
+    await close();
     if (!options.connection) await prepared.connection.close();
   };
   const worker = await takeStep(options, () =>

@@ -5,7 +5,7 @@ import { cli, startCli } from '../support/processes.ts';
 import { jsonAnswer } from '../support/proxy.ts';
 import { about, eventually, hold, unique, useStack } from '../support/stack.ts';
 
-const stack = useStack();
+const stack = useStack({ database: 'postgres' });
 afterEach(() => {
   stack.proxy.intercept = undefined;
 });
@@ -20,7 +20,7 @@ async function doctor(env) {
 const failed = (text) => expect.stringMatching(new RegExp(`^failed: .*${text}`));
 const warned = (text) => expect.stringMatching(new RegExp(`^warning: .*${text}`));
 const notChecked = (...names) => Object.fromEntries(names.map((name) => [name, expect.stringMatching(/^not checked/)]));
-const needTemporal = notChecked('version', 'retention', 'attributes', 'worker', 'secret', 'notices');
+const needTemporal = notChecked('version', 'retention', 'attributes', 'worker', 'secret', 'database', 'notices');
 
 async function newNamespace(days) {
   const namespace = unique();
@@ -43,7 +43,7 @@ test('passes a sound set-up, and changes nothing', async () => {
   const { code, stdout } = await cli(['doctor'], { env: stack.env });
   expect(code).toBe(0);
   expect([...stdout.matchAll(/^ok +(\w+)/gm)].map(([, name]) => name).join(' ')).toBe(
-    'temporal version retention attributes worker secret notices core key workspace',
+    'temporal version retention attributes worker secret database notices core key workspace',
   );
   expect(stdout).not.toContain(stack.env.LOOPGRID_API_KEY);
   expect(await state()).toEqual(before);
@@ -63,12 +63,13 @@ test('an unknown namespace', async () => {
   });
 });
 
-test('a fresh namespace lacks retention, attributes and a worker, and is left as it was', async () => {
+test('a fresh namespace lacks retention, attributes, a worker and a database, and is left as it was', async () => {
   const namespace = await newNamespace(1);
   const found = {
     code: 1,
     amiss: {
-      retention: failed('1 day,.*--retention 90d'),
+      retention: warned('1 day, so a lost database.*--retention 90d'),
+      database: failed('no database yet'),
       attributes: failed('LoopgridState \\(Keyword\\)'),
       worker: failed('No worker polls.*loopgrid-temporal worker'),
     },
@@ -111,17 +112,18 @@ test('a worker that was just killed, which Temporal still lists', async () => {
 });
 
 test.each([
-  ['no secret', { LOOPGRID_TEMPORAL_SECRET: '' }, { secret: failed('is not set') }],
+  ['no secret', { LOOPGRID_TEMPORAL_SECRET: '' }, { secret: failed('is not set'), ...notChecked('database') }],
   [
     'another secret',
     { LOOPGRID_TEMPORAL_SECRET: 'another-secret-of-enough-length' },
-    { secret: failed('is not the secret') },
+    { secret: failed('is not the secret'), ...notChecked('database') },
   ],
   [
     'no Core',
     { LOOPGRID_BASE_URL: '' },
     { core: failed('LOOPGRID_BASE_URL is not set'), ...notChecked('key', 'workspace') },
   ],
+  ['no database', { LOOPGRID_TEMPORAL_DATABASE_URL: '' }, { database: failed('DATABASE_URL is not set') }],
   ['no key', { LOOPGRID_API_KEY: '' }, { key: failed('without a key'), ...notChecked('workspace') }],
   [
     'a wrong key',
@@ -131,6 +133,21 @@ test.each([
   ['an unknown workspace', { LOOPGRID_WORKSPACE_ID: 'defualt' }, { workspace: failed('"defualt".*it has: default') }],
 ])('%s', async (_name, env, amiss) => {
   expect(await doctor(env)).toEqual({ code: 1, amiss });
+});
+
+test.each([
+  ['held', "update installation set state = 'held'", "update installation set state = 'ready'", 'database resume'],
+  ['newer', "insert into migrations values ('999', '')", "delete from migrations where name = '999'", 'later release'],
+])('a database that is %s', async (_name, change, undo, advice) => {
+  const query = (sql) => stack.postgres.query(sql, stack.env.LOOPGRID_TEMPORAL_DATABASE_URL.split('/').at(-1));
+  await query(change);
+  expect(await doctor().finally(() => query(undo))).toEqual({ code: 1, amiss: { database: failed(advice) } });
+});
+
+test('a database that is empty, or out of reach', async () => {
+  const check = async (url) => (await doctor({ LOOPGRID_TEMPORAL_DATABASE_URL: url })).amiss;
+  expect(await check(await stack.postgres.createDatabase())).toEqual({ database: failed('an empty database') });
+  expect(await check(`postgres://127.0.0.1:${await getPort()}/x`)).toEqual({ database: failed('ECONNREFUSED') });
 });
 
 test('Core out of reach', async () => {

@@ -1,6 +1,7 @@
 import { temporalSettings } from '../../namespace/environment.ts';
 import { Probe } from '../../namespace/probe.ts';
 import { coreChecks } from '../doctor/core-checks.ts';
+import { checkDatabase } from '../doctor/database-checks.ts';
 import { checkNotices } from '../doctor/notice-checks.ts';
 import { runChecks } from '../doctor/report.ts';
 import { temporalChecks } from '../doctor/temporal-checks.ts';
@@ -15,7 +16,7 @@ export async function doctor({ json }: { json?: boolean }): Promise<void> {
   const probe = new Probe(settings, PROBE_MS);
   const [temporal, core] = await withProgress('Checking', () =>
     Promise.all([
-      runChecks({ ...temporalChecks(probe), notices: () => checkNotices(probe) }),
+      runChecks({ ...temporalChecks(probe), database: () => checkDatabase(probe), notices: () => checkNotices(probe) }),
       runChecks(coreChecks(settings.env)),
     ]),
   ).finally(() => probe.close());

@@ -8,8 +8,6 @@ import { type Check, type Finding, warning } from './report.ts';
 
 /** The gate rests on update-with-start, for which Temporal recommends this release or a later one. */
 const LEAST_VERSION = '1.28';
-/** Temporal Cloud's default. Under it, a retry or a late webhook can easily outlast a decision's record. */
-const LEAST_RETENTION_DAYS = 30;
 /** A poll lasts a minute, and Temporal goes on listing a dead worker for five. */
 const POLL_SECONDS = 90;
 
@@ -39,12 +37,12 @@ async function version(probe: Probe): Promise<string | Finding> {
 async function retention(probe: Probe): Promise<string | Finding> {
   const { config } = await probe.namespace();
   const days = Math.floor(Number(config?.workflowExecutionRetentionTtl?.seconds ?? 0) / 8640) / 10;
-  const kept = `Closed decisions are kept for ${days} ${days === 1 ? 'day' : 'days'}`;
+  const kept = `Temporal keeps closed decisions for ${days} ${days === 1 ? 'day' : 'days'}`;
   if (days >= RETENTION_DAYS) return kept;
-  const advice =
-    `${kept}, after which the same call could be granted again. Run \`temporal operator namespace update ` +
-    `--namespace ${probe.settings.namespace} --retention ${RETENTION_DAYS}d\`, or set it in Temporal Cloud.`;
-  return { status: days < LEAST_RETENTION_DAYS ? 'failed' : 'warning', detail: advice };
+  return warning(
+    `${kept}, so a lost database can be rebuilt only that far back. Run \`temporal operator namespace update ` +
+      `--namespace ${probe.settings.namespace} --retention ${RETENTION_DAYS}d\`, or set it in Temporal Cloud.`,
+  );
 }
 
 async function attributes(probe: Probe): Promise<string> {

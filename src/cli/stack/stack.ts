@@ -90,9 +90,9 @@ export async function startStack({ data, port, reviewer, policy }: StackOptions)
       LOOPGRID_TEMPORAL_URL: server.url,
       LOOPGRID_TEMPORAL_TOKEN: tokens.agent,
     };
-    const notifying = Object.entries(process.env).filter(([name]) => name.startsWith('LOOPGRID_TEMPORAL_NOTIFY_'));
+    const passedOn = Object.entries(process.env).filter(([name]) => /^LOOPGRID_TEMPORAL_(NOTIFY|SWEEP)_/.test(name));
     installRuntime('WARN');
-    const worker = await startWorker({ env: { ...Object.fromEntries(notifying), ...env } });
+    const worker = await startWorker({ env: { ...Object.fromEntries(passedOn), ...env } });
     // The server stops first, since the requests that it lets finish need the worker.
     undo.push(worker.stop, server.close, publishSettings(env));
 

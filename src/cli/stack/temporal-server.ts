@@ -7,7 +7,7 @@ import { Connection } from '@temporalio/client';
 import { builtFile } from '../../worker/built-files.ts';
 import { temporalProgram } from './temporal-program.ts';
 
-/** Temporal forgets a closed decision after this long, and its id could then be granted again. */
+/** Temporal forgets a closed decision after this long, and only the database has it then. */
 export const RETENTION_DAYS = 90;
 
 /** These make the development server several times as fast on one machine. */

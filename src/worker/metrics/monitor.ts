@@ -1,6 +1,5 @@
 import { Runtime, type WorkerOptions } from '@temporalio/worker';
 import { Keyring } from '../../content/keyring.ts';
-import { countDecisions } from '../../database/lists.ts';
 import { openDatabase } from '../../namespace/database.ts';
 import { requireDatabaseUrl, temporalSettings } from '../../namespace/environment.ts';
 import { Probe } from '../../namespace/probe.ts';
@@ -38,11 +37,7 @@ export async function startMonitor({ host, port, metricsAddress, phase }: Monito
     keyring,
     setsUp: false,
   });
-  const gauges = gaugeReader(
-    probe,
-    { count: (filter) => database.readWhenReady((queries) => countDecisions(queries, filter)) },
-    evidence,
-  );
+  const gauges = gaugeReader(probe, database, evidence);
   const counters = async (): Promise<string> => (await fetch(`http://${metricsAddress}/metrics`)).text();
   const endpoints = await serveEndpoints({
     host,
