@@ -60,7 +60,10 @@ describe.each(['sqlite', 'postgres'])('on %s', (database) => {
     };
     await eventually(() => rename(own, `${own}_lost`));
     await eventually(() => rename(foreign, own));
-    const answer = await decisions.guard(options, ({ order }) => void paid.push(order))({ order: 4, amount: 25 }, ticket);
+    const answer = await decisions.guard(options, ({ order }) => void paid.push(order))(
+      { order: 4, amount: 25 },
+      ticket,
+    );
     expect(answer).toMatchObject({ status: 'unavailable' });
     expect(paid).toEqual([1, 2]);
   });

@@ -77,10 +77,13 @@ await client.workflow.getHandle(`decision/${ids.terminated}`).terminate();
 await failingRefund({ order: 6, amount: 25 }, ticket).catch(() => {});
 await call('failed', 6, 25);
 ids.retry = (await refund.retry(ids.failed, { order: 6, amount: 25 })).decisionId;
-const stale = await decisions.guard({ ...refundOptions, deadlines: { ...YEARS, authorized: 1000 } }, () => {})({
-  order: 7,
-  amount: 250,
-}, ticket);
+const stale = await decisions.guard({ ...refundOptions, deadlines: { ...YEARS, authorized: 1000 } }, () => {})(
+  {
+    order: 7,
+    amount: 250,
+  },
+  ticket,
+);
 ids.staleEdit = stale.decisionId;
 await edit(decisions.get(ids.staleEdit), 7);
 await client.workflow.getHandle(`decision/${ids.chargedBack}`).result();
@@ -115,7 +118,7 @@ await temporal.stop();
 function readAnonymously(file) {
   if (file.endsWith('.db')) {
     const db = new Sqlite(file);
-    db.exec('vacuum; pragma wal_checkpoint(truncate)');
+    db.exec('pragma wal_checkpoint(truncate)');
     db.close();
   }
   const blank = (text, word) => text.replaceAll(word, 'x'.repeat(word.length));

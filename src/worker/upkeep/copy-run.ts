@@ -98,15 +98,21 @@ export function logFailing({ logger }: Upkeep, workflowId: string): void {
 }
 
 /** Gives what was copied, or undefined if the run is gone or never became a decision. */
-export async function copyRun(upkeep: Upkeep, name: RunName): Promise<DecisionCopy | undefined> {
+export async function copyRun(
+  upkeep: Upkeep,
+  name: RunName,
+  followers: string[] = [],
+): Promise<DecisionCopy | undefined> {
   const copy = await readRun(upkeep, name);
   if (!copy) return undefined;
-  // A retry marks the row of the failure that it follows, so that row must be there first.
-  const retryOf = copy.record.memory.place?.retryOf;
-  const isMissing = async (id: string): Promise<boolean> =>
-    !(await upkeep.database.read((queries) => readRowFacts(queries, id)));
-  if (retryOf && retryOf !== copy.record.id && (await isMissing(retryOf))) {
-    await copyRun(upkeep, { workflowId: workflowIdOf(retryOf) });
+  // A decision says things about the one that it follows, such as that its failure was retried, so that one goes first.
+  const { id, follows } = copy.record;
+  if (
+    follows &&
+    !followers.includes(id) &&
+    !(await upkeep.database.read((queries) => readRowFacts(queries, follows.id)))
+  ) {
+    await copyRun(upkeep, { workflowId: workflowIdOf(follows.id) }, [...followers, id]);
   }
   if (await write(upkeep, (queries) => saveRun(queries, upkeep, copy))) logFailing(upkeep, name.workflowId);
   return copy;
