@@ -86,7 +86,9 @@ export async function audit({ temporal, records, storage }: Session, options: Au
   const workers = pLimit(4);
   const results = await workers
     .map(ids, async (decisionId) => {
-      const findings = await findingsOf(decisionId).catch(toFinding);
+      const findings = await findingsOf(decisionId)
+        .catch((error) => records.explainSilence(decisionId, error))
+        .catch(toFinding);
       report.decisions++;
       onProgress?.(report.decisions, ids.length);
       return findings.map((finding) => ({ decisionId, ...finding }));

@@ -5,7 +5,7 @@ import {
   WorkflowFailedError,
   WorkflowNotFoundError,
 } from '@temporalio/client';
-import { RefusedError, UnknownDecisionError, UnreadableDecisionError } from '../decision/errors.ts';
+import { RefusedError, UnavailableError, UnknownDecisionError, UnreadableDecisionError } from '../decision/errors.ts';
 import type { TimelineEntry } from '../decision/evidence.ts';
 import { upgradeRecord } from '../decision/format-1.ts';
 import type { DecisionStart } from '../decision/messages.ts';
@@ -113,6 +113,21 @@ export class Records {
       for (const { entry } of stored) if (entry && !entries.has(entry.index)) entries.set(entry.index, entry);
     }
     return [...entries.values()].sort((first, second) => first.index - second.index);
+  }
+
+  /** A query waits behind a workflow task that is being retried, so silence can mean that only this decision fails. */
+  async explainSilence(id: string, error: unknown): Promise<never> {
+    if (!(error instanceof UnavailableError) || error instanceof UnreadableDecisionError) throw error;
+    const { temporal } = this;
+    const describe = (workflowId: string): Promise<number> =>
+      temporal
+        .call(() => temporal.client.workflow.getHandle(workflowId).describe())
+        .then(
+          ({ raw }) => raw.pendingWorkflowTask?.attempt ?? 0,
+          () => 0,
+        );
+    const attempts = await Promise.all([workflowIdOf(id), lateWorkflowIdOf(id)].map(describe));
+    throw Math.max(...attempts) > 1 ? new UnreadableDecisionError(id, error) : error;
   }
 
   /** Undefined if Temporal has no workflow for this id. Call it within `temporal.call`. */
