@@ -122,7 +122,7 @@ function readAnonymously(file) {
     db.close();
   }
   const blank = (text, word) => text.replaceAll(word, 'x'.repeat(word.length));
-  return [checkout, cwd, `@${hostname()}`].reduce(blank, readFileSync(file, 'latin1'));
+  return [checkout, cwd, `@${hostname()}`, `${hostname()}:`].reduce(blank, readFileSync(file, 'latin1'));
 }
 
 const files = readdirSync(data, { recursive: true })

@@ -104,6 +104,8 @@ export class Runs {
       // The SDK gives this class to every query that a worker failed.
       if (error instanceof QueryNotRegisteredError) return 'broken';
       if (code === GRPC.failedPrecondition && !/poller/i.test(details)) return 'broken';
+      // A query waits behind a task that is being retried, which says nothing about the queue's other workflows.
+      if (((await this.describe({ workflowId, runId }))?.pendingWorkflowTask?.attempt ?? 0) > 1) return 'broken';
       this.silentUntil.set(taskQueue, Date.now() + SILENCE_MS);
       return 'silent';
     }
