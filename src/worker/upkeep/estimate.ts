@@ -6,6 +6,7 @@
 import type { Ruling } from '../../activities/types.ts';
 import { recordVerdict } from '../../decision/authority.ts';
 import { recordRequest } from '../../decision/calls.ts';
+import { supersede } from '../../decision/endings.ts';
 import { InvalidInputError } from '../../decision/errors.ts';
 import { upgradeRecord } from '../../decision/format-1.ts';
 import type { GateAnswer } from '../../decision/gate.ts';
@@ -17,17 +18,28 @@ import { parseSignal } from '../../decision/parse.ts';
 import type { DecisionRecord } from '../../decision/record.ts';
 import { decode, type HistoryEvent, readDeliveries, readTime } from './history.ts';
 
-/** The database's answer, if this event is the result of asking for one. */
-function readRuling({ markerRecordedEventAttributes: marker }: HistoryEvent): Ruling | undefined {
+/** Whether this event is the database's answer to a request for a ruling. */
+function isRuling({ markerRecordedEventAttributes: marker }: HistoryEvent): boolean {
   const activity = decode<{ activity_type?: string }>(marker?.details?.data)?.activity_type;
-  return activity === 'loopgridRule' ? decode<Ruling>(marker?.details?.result) : undefined;
+  return activity === 'loopgridRule' && !marker?.failure;
 }
 
 /** The database never took this run in, so it has done nothing. Release 0.1.0 asked no database. */
 export function isUnadmitted(start: DecisionStart, events: HistoryEvent[]): boolean {
-  const mayBeRuling = ({ markerRecordedEventAttributes: marker }: HistoryEvent): boolean =>
-    Boolean(marker?.details?.result && !marker.failure);
-  return start.format !== 1 && !events.some(mayBeRuling);
+  return start.format !== 1 && !events.some(isRuling);
+}
+
+function applyRuling(journal: Journal, { recalled, isOvertaken, verdict }: Partial<Ruling> = {}): void {
+  const { record } = journal;
+  if (recalled) {
+    journal.record = recalled.record;
+  } else if (isOvertaken) {
+    supersede(journal, 'The action went on in another decision');
+    // As in the workflow, this keeps it from passing for its action's latest.
+    if (record.memory.place) record.memory.place.number = -1;
+  } else if (verdict && !record.verdict) {
+    recordVerdict(journal, verdict);
+  }
 }
 
 /** Only an answer that is in the history, and is no grant, shows that the tool did not run. */
@@ -51,11 +63,9 @@ function applyRequest(journal: Journal, event: HistoryEvent, events: HistoryEven
 
 function applyEvent(journal: Journal, event: HistoryEvent, events: HistoryEvent[]): void {
   const signal = event.workflowExecutionSignaledEventAttributes;
-  const ruling = readRuling(event);
   const now = readTime(event);
   journal.now = now;
-  if (ruling?.recalled) journal.record = ruling.recalled.record;
-  else if (ruling?.verdict && !journal.record.verdict) recordVerdict(journal, ruling.verdict);
+  if (isRuling(event)) applyRuling(journal, decode(event.markerRecordedEventAttributes?.details?.result));
   else if (event.workflowExecutionUpdateAcceptedEventAttributes) applyRequest(journal, event, events);
   else if (event.workflowExecutionCancelRequestedEventAttributes)
     receive(journal, { name: 'cancel', message: {} }, now);
