@@ -27,14 +27,14 @@ const OPTIONS = ['interval', 'concurrency', 'signal', 'onResult', 'onError'];
 const REMINDER_MS = 60_000;
 const RETRY_MS = 1000;
 
-function warn(error: unknown, decisionId = 'a decision'): void {
-  // Any other error's message could quote content.
+function warn(error: unknown, decisionId?: string): void {
+  // An error from a tool or a schema could quote content. One from looking for approvals names no decision, and cannot.
   const what = readOr(undefined, () =>
-    error instanceof UnavailableError || error instanceof RefusedError
-      ? error.message
+    decisionId === undefined || error instanceof UnavailableError || error instanceof RefusedError
+      ? (error as Error).message
       : `${decisionId} met ${(error as object)?.constructor?.name}`,
   );
-  process.emitWarning(`runApproved: ${what ?? `${decisionId} met an error`}`, 'LoopgridWarning');
+  process.emitWarning(`runApproved: ${what ?? `${decisionId ?? 'a look'} met an error`}`, 'LoopgridWarning');
 }
 
 /** Several runners may watch one tool: each decision still has one grant. */
@@ -55,11 +55,10 @@ export function runApproved<Input, Output>(
   const unanswered = new Set<string>();
   let told: { message: string; at: number } | undefined;
 
-  function tellOfFault(error: unknown, decisionId?: string): undefined {
-    if (error instanceof UnavailableError) {
-      if (!error.lasting || (told?.message === error.message && Date.now() - told.at < REMINDER_MS)) return;
-      told = { message: error.message, at: Date.now() };
-    }
+  function tellOfFault(error: Error, decisionId?: string): undefined {
+    if (error instanceof UnavailableError && !error.lasting) return;
+    if (told?.message === error.message && Date.now() - told.at < REMINDER_MS) return;
+    told = { message: error.message, at: Date.now() };
     onError(error, decisionId);
   }
 

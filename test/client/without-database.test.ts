@@ -73,11 +73,13 @@ describe('a client with only Temporal', () => {
     const advice = /LOOPGRID_TEMPORAL_URL and LOOPGRID_TEMPORAL_TOKEN.*LOOPGRID_TEMPORAL_DATABASE_URL/;
     await expect(decisions.list()).rejects.toThrow(advice);
     await expect(decisions.count()).rejects.toThrow(InvalidInputError);
-    const onError = vi.fn();
-    const runner = guardedRefund(decisions).runApproved({ onError });
-    await eventually(() => expect(onError).toHaveBeenCalled());
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    const looks = vi.spyOn(decisions.gate, 'listRunnable');
+    const runner = guardedRefund(decisions).runApproved();
+    await eventually(() => expect(looks.mock.calls.length).toBeGreaterThan(2));
     await runner.stop();
-    expect(onError.mock.calls[0][0].message).toMatch(advice);
+    expect(warn.mock.calls).toEqual([[expect.stringMatching(advice), 'LoopgridWarning']]);
+    vi.restoreAllMocks();
   });
 });
 
