@@ -67,8 +67,12 @@ export function compare(
   const unwritten: TimelineEntry[] = [];
   const unclaimed = new Map(ledger.map((event, position) => [event.event_id, { event, position }]));
   let latestPosition = -1;
-  for (const entry of accepted) {
+  for (const [position, entry] of accepted.entries()) {
     const { type: eventType, receipt, refusal } = entry;
+    if (entry.index === accepted[position - 1]?.index) {
+      const detail = 'Two runs each accepted an event in this place, so a message may be recorded twice';
+      findings.push({ kind: 'repeated', eventType, eventId: receipt?.eventId, detail });
+    }
     if (refusal) findings.push({ kind: 'refused', eventType, detail: `Core refused it (${refusal})` });
     // An event can be in the ledger before its workflow has heard so.
     const match = receipt

@@ -95,24 +95,26 @@ export class Records {
       client.workflow.getHandle(workflowIdOf(id)),
       ...memory.lateRuns.map((run) => client.workflow.getHandle(lateWorkflowIdOf(id), run)),
     ];
-    const entries = new Map<number, TimelineEntry>();
+    const entries: TimelineEntry[] = [];
     for (const run of runs) {
-      for (let skip = 0; entries.size < memory.events; ) {
+      // A lone run says how many events it has, which saves asking for an empty page.
+      for (let skip = 0; runs.length > 1 || skip < memory.events; ) {
         const ask = (): Promise<TimelineEntry[] | undefined> =>
           unlessMissing(run.query<TimelineEntry[], [object]>(QUERIES.timeline, { skip })).catch((error) =>
             this.explainFailedQuery(id, error),
           );
         const page = await this.temporal.call(ask);
         if (!page?.length) break;
-        for (const entry of page) entries.set(entry.index, entry);
+        entries.push(...page);
         skip += page.length;
       }
     }
-    if (entries.size < memory.events && this.storage.hasDatabase) {
+    const inTemporal = new Set(entries.map(({ index }) => index));
+    if (inTemporal.size < memory.events && this.storage.hasDatabase) {
       const stored = await this.storage.read((queries, { readEvents }) => readEvents(queries, keyring, id));
-      for (const { entry } of stored) if (entry && !entries.has(entry.index)) entries.set(entry.index, entry);
+      entries.push(...stored.flatMap(({ entry }) => (entry && !inTemporal.has(entry.index) ? [entry] : [])));
     }
-    return [...entries.values()].sort((first, second) => first.index - second.index);
+    return entries.sort((first, second) => first.index - second.index);
   }
 
   /** A query waits behind a workflow task that is being retried, so silence can mean that only this decision fails. */
