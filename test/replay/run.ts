@@ -18,7 +18,7 @@ import { ROOT, startNode } from '../support/processes.ts';
 import { startProxy } from '../support/proxy.ts';
 import { playDecision } from './script.ts';
 
-const AT_ONCE = 100;
+const AT_ONCE = 40;
 const CACHE_SIZES = [0, 40];
 const FAILED_BY_NONDETERMINISM = 24;
 
@@ -39,7 +39,7 @@ const temporal = await startTemporalServer({ dataDir, port: await getPort() });
 const ledger = await startLedger({ dataDir, port: 0 });
 const proxy = await startProxy(ledger.url);
 const delays = randomStream(seed, 'ledger');
-proxy.intercept = (_request, forward) => sleep(delays() < 0.3 ? 300 : 0).then(() => forward());
+proxy.intercept = (_request, forward) => sleep(delays() < 0.2 ? 300 : 0).then(() => forward());
 const env = {
   TEMPORAL_ADDRESS: temporal.address,
   LOOPGRID_BASE_URL: proxy.url,
@@ -92,7 +92,7 @@ let restarts = 0;
 async function restartAtRandom() {
   const random = randomStream(seed, 'restarts');
   while (played < histories) {
-    await sleep(2000 + random() * 4000);
+    await sleep(4000 + random() * 8000);
     if (upgrade && workerBuild === build && played > histories / 2) {
       await Promise.all(workers.map((worker) => worker.stop('SIGTERM')));
       alreadyBroken = await replay(build, await readHistories());

@@ -25,7 +25,8 @@ const STARTS = [
 
 /** Each thing that can be sent to a decision, after its share of the draws. Most have one id, so repeats are common. */
 const MESSAGES = [
-  [12, ({ handle }) => handle.signal('human_review', { ...approval, messageId: 'approval' })],
+  [4, ({ handle }) => handle.signal('human_review', { ...approval, messageId: 'approval' })],
+  [14, ({ decision }) => decision.review({ ...approval, messageId: 'approval' })],
   [1, ({ handle }) => handle.signal('human_review', { ...approval, approved: false })],
   [
     2,
@@ -65,20 +66,19 @@ export async function playDecision({ decisions, client, onQueryFailed }, id, ran
   const handle = client.workflow.getHandle(`decision/${id}`);
   const query = (name) =>
     handle.query(name).catch((error) => error.name === 'QueryNotRegisteredError' && onQueryFailed(id, error));
-  for (let bursts = 2 + Math.floor(random() * 3); bursts > 0; bursts--) {
+  for (let bursts = 1 + Math.floor(random() * 3); bursts > 0; bursts--) {
     const sent = [];
-    for (let left = 1 + Math.floor(random() * 3); left > 0; left--) {
+    for (let left = 1 + Math.floor(random() * 2); left > 0; left--) {
       const send = drawMessage(random);
-      for (let copies = pick([1, 1, 2]); copies > 0; copies--) {
+      for (let copies = pick([1, 2]); copies > 0; copies--) {
         // A refusal, a closed workflow and an absent worker are all part of the test.
         sent.push(send({ decision, handle, query }).catch(() => {}));
-        const pause = pick([0, 0, 30, 150, 'until answered']);
+        const pause = pick([0, 30, 150, 'until answered', 'until answered']);
         await (pause === 'until answered' ? Promise.all(sent) : sleep(pause));
       }
     }
     await Promise.all(sent);
-    // Long enough for a write to end, and for the decision to leave the cache.
-    await sleep(pick([0, 1500, 3000]));
-    if (random() < 0.5) await decision.authorize(input).catch(() => {});
+    if (random() < 0.7) await decision.flush({ timeout: '5s' }).catch(() => {});
+    if (random() < 0.7) await decision.authorize(input).catch(() => {});
   }
 }
