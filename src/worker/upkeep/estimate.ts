@@ -7,7 +7,6 @@ import type { Ruling } from '../../activities/types.ts';
 import { recordVerdict } from '../../decision/authority.ts';
 import { recordRequest } from '../../decision/calls.ts';
 import { supersede } from '../../decision/endings.ts';
-import { InvalidInputError } from '../../decision/errors.ts';
 import { upgradeRecord } from '../../decision/format-1.ts';
 import type { GateAnswer } from '../../decision/gate.ts';
 import { Journal } from '../../decision/journal.ts';
@@ -15,7 +14,7 @@ import { openDecision, receive, tick } from '../../decision/machine.ts';
 import type { AuthorizeRequest, DecisionStart } from '../../decision/messages.ts';
 import { FLUSH_SIGNAL } from '../../decision/names.ts';
 import { parseSignal } from '../../decision/parse.ts';
-import type { DecisionRecord } from '../../decision/record.ts';
+import { type DecisionRecord, isoTime } from '../../decision/record.ts';
 import { decode, type HistoryEvent, readDeliveries, readTime } from './history.ts';
 
 /** Whether this event is the database's answer to a request for a ruling. */
@@ -61,6 +60,11 @@ function applyRequest(journal: Journal, event: HistoryEvent, events: HistoryEven
   recordRequest(journal, { tool: action.tool ?? '', call: request?.call }, true);
 }
 
+function mayShowRun(event: HistoryEvent): boolean {
+  const signalName = event.workflowExecutionSignaledEventAttributes?.signalName ?? '';
+  return /^\s*tool_/i.test(signalName) || Boolean(event.workflowExecutionUpdateAcceptedEventAttributes);
+}
+
 function applyEvent(journal: Journal, event: HistoryEvent, events: HistoryEvent[]): void {
   const signal = event.workflowExecutionSignaledEventAttributes;
   const now = readTime(event);
@@ -93,9 +97,10 @@ export function estimateRecord(
   for (const event of events) {
     try {
       applyEvent(journal, event, events);
-    } catch (error) {
-      // The workflow refuses a malformed message too.
-      if (!(error instanceof InvalidInputError)) throw error;
+    } catch {
+      // The message is malformed, or is the very one that broke the workflow. Either way it must not stop the rest.
+      if (mayShowRun(event))
+        journal.record.execution ??= { status: 'unknown', source: 'observed', at: isoTime(readTime(event)) };
     }
   }
 

@@ -21,8 +21,11 @@ const PASSES = 2;
 const EDITS_AT_ONCE = 100;
 
 async function readRunIn(upkeep: Upkeep, name: RunName): Promise<void> {
-  const record = (await copyRun(upkeep, name))?.record;
-  if (!record) return;
+  const copy = await copyRun(upkeep, name).catch((cause) => {
+    throw new Error(`Workflow ${name.workflowId} was not read in: ${cause.message}`, { cause });
+  });
+  if (!copy) return;
+  const { record } = copy;
   await write(upkeep, async (queries) => {
     if (record.coreDecisionId) await noteChore(queries, 'receipts', record.id);
     if (record.edited) await noteChore(queries, 'edit', record.id);
