@@ -1,4 +1,4 @@
-import { mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
@@ -32,8 +32,9 @@ async function retryWhileLocked<Result>(work: () => Result | Promise<Result>): P
 
 async function openFile(file: string, mayCreate: boolean): Promise<SqliteDatabase> {
   if (mayCreate) mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-  // SQLite would create a missing file by itself, and readable by all.
-  writeFileSync(file, '', { flag: mayCreate ? 'a' : 'r+', mode: 0o600 });
+  // SQLite would create a missing file by itself, and readable by all. One that exists must not be opened here, since
+  // closing it would drop the locks that this process's other connections have on it.
+  if (!existsSync(file)) writeFileSync(file, '', { flag: mayCreate ? 'a' : 'r+', mode: 0o600 });
   const db = new Database(file);
   // A claim must survive a loss of power, so each commit waits for the disk.
   await retryWhileLocked(() =>
