@@ -42,8 +42,5 @@ test('a worker finishes a rebuild that ended after its first page, and leaves th
   await stack.startWorker({ env });
   await eventually(async () => expect((await database.read(readUpkeep)).state).toBe('held'), 120_000);
   expect(await count()).toBe(210);
-  console.log(
-    await upkeep.runs.list("ExecutionStatus = 'Running' AND TemporalReportedProblems IS NOT NULL").catch(String),
-  );
   await database.close();
 }, 240_000);
