@@ -93,11 +93,11 @@ describe.each(['sqlite', 'postgres'])('on %s', (database) => {
       await stack.client.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution });
     }
     for (const id of [ids.paid, ids.open])
-      await eventually(() => expect(stack.handle(id).describe()).rejects.toThrow());
+      await eventually(() => expect(stack.handle(id).describe()).rejects.toThrow(), 120_000);
     for (const order of [1, 2]) expect((await refund({ order, amount: 25 }, ticket)).status).toBe('spent');
     expect((await refund.resume(ids.held)).status).toBe('executed');
     expect(paid).toEqual([1, 2, 3]);
-  }, 180_000);
+  }, 300_000);
 
   test('after a rebuild elsewhere, a worker that still has the earlier database stops granting', async () => {
     const decisions = await stack.connect({ env: withUrl(undefined), timeout: '3s' });

@@ -4,12 +4,15 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { brotliDecompressSync } from 'node:zlib';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { connect } from '../../src/index.ts';
 import { verifyBundle } from '../../src/verify/index.ts';
 import { cli, ROOT, run, startCli } from '../support/processes.ts';
 import { eventually } from '../support/stack.ts';
 import { allow, refundOptions, ticket } from './orders.ts';
+
+// Temporal can take a minute to delete a workflow.
+vi.setConfig({ testTimeout: 300_000 });
 
 const saved = (name) => join(ROOT, 'test/fixtures/dev-folders/0.1.0', name);
 const { ids, programs } = JSON.parse(readFileSync(saved('facts.json')));
@@ -79,7 +82,7 @@ test('with the signed events fetched from Core, a decision outlives its workflow
 
 async function erase(workflowId) {
   await client.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution: { workflowId } });
-  await eventually(() => expect(client.workflow.getHandle(workflowId).describe()).rejects.toThrow(), 80_000);
+  await eventually(() => expect(client.workflow.getHandle(workflowId).describe()).rejects.toThrow(), 120_000);
 }
 
 test('a paid order stays spent, also once its workflow is deleted, whether or not its history replays', async () => {
