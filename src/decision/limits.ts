@@ -12,7 +12,7 @@ export const LIMITS = {
   /** Further inputs that differ from the proposed one are denied without an incident. */
   mismatchIncidents: 20,
   /** How often one attempt may come back for a grant whose answer it lost. */
-  grantCollections: 10,
+  grantCollections: 100,
   /** Older refusals are only counted. */
   listedRefusals: 100,
   textLength: 4000,

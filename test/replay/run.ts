@@ -39,7 +39,11 @@ const temporal = await startTemporalServer({ dataDir, port: await getPort() });
 const ledger = await startLedger({ dataDir, port: 0 });
 const proxy = await startProxy(ledger.url);
 const delays = randomStream(seed, 'ledger');
-proxy.intercept = (_request, forward) => sleep(delays() < 0.2 ? 300 : 0).then(() => forward());
+// Most reviews are slow to be written, so that further messages arrive while the write is under way.
+proxy.intercept = async ({ body }, forward) => {
+  if (delays() < (body?.event_type === 'human_approved' ? 0.8 : 0.05)) await sleep(800);
+  return forward();
+};
 const env = {
   TEMPORAL_ADDRESS: temporal.address,
   LOOPGRID_BASE_URL: proxy.url,
@@ -53,11 +57,19 @@ const decisions = await connect({ env, timeout: '20s' });
 let workerBuild = build;
 const startWorker = (cacheSize) => startNode([`${ROOT}test/replay/worker.mjs`, workerBuild, `${cacheSize}`], { env });
 let workers = await Promise.all(CACHE_SIZES.map(startWorker));
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 process.on('exit', () => workers.map(({ child }) => child.kill('SIGKILL')));
+
+/** A worker waits for its tasks before it stops, and those of a broken workflow need not end. */
+async function stopWorker(worker, signal) {
+  const timer = setTimeout(() => worker.child.kill('SIGKILL'), 10_000);
+  await worker.stop(signal);
+  clearTimeout(timer);
+}
 
 /** Stopping all at once makes queries, signals and updates wait for a worker together. */
 async function restartWorkers(signal, which = [0, 1]) {
-  await Promise.all(which.map((index) => workers[index].stop(signal)));
+  await Promise.all(which.map((index) => stopWorker(workers[index], signal)));
   const restarted = workers.map((worker, index) => (which.includes(index) ? startWorker(CACHE_SIZES[index]) : worker));
   workers = await Promise.all(restarted);
 }
@@ -94,7 +106,7 @@ async function restartAtRandom() {
   while (played < histories) {
     await sleep(4000 + random() * 8000);
     if (upgrade && workerBuild === build && played > histories / 2) {
-      await Promise.all(workers.map((worker) => worker.stop('SIGTERM')));
+      await Promise.all(workers.map((worker) => stopWorker(worker, 'SIGTERM')));
       alreadyBroken = await replay(build, await readHistories());
       workerBuild = ROOT;
     }

@@ -65,7 +65,9 @@ export async function playDecision({ decisions, client, onQueryFailed }, id, ran
   const decision = await decisions.start({ ...about, ...pick(STARTS), id, proposedAction: { tool, input } });
   const handle = client.workflow.getHandle(`decision/${id}`);
   const query = (name) =>
-    handle.query(name).catch((error) => error.name === 'QueryNotRegisteredError' && onQueryFailed(id, error));
+    client
+      .withDeadline(Date.now() + 20_000, () => handle.query(name))
+      .catch((error) => error.name === 'QueryNotRegisteredError' && onQueryFailed(id, error));
   for (let bursts = 1 + Math.floor(random() * 3); bursts > 0; bursts--) {
     const sent = [];
     for (let left = 1 + Math.floor(random() * 2); left > 0; left--) {
