@@ -131,7 +131,7 @@ export class Pursuit {
     if (heir) return { status: 'edited', edit: heir };
     if (isNewEdit(edit)) return this.refuse(ANOTHER_WAITS, edit);
     if (!this.mayOpenSuccessor(latest)) return presentRefusal(describeEnding(edit), edit.id).answer;
-    return this.openSuccessor(action, findStandingNo(edit) ?? action.standingNo, retry);
+    return this.openSuccessor(action, action.standingNo ?? findStandingNo(edit), retry);
   }
 
   private mayOpenSuccessor(latest?: DecisionRecord): boolean {

@@ -1,0 +1,26 @@
+// Detours and faults that must not get a call past a person's no. They stop the worker, so they run one by one.
+import { expect, test } from 'vitest';
+import { byAmount, hold } from '../support/stack.ts';
+import { expectAnswer, openOrder, useShop } from './shop.ts';
+
+const shop = useShop();
+
+/** Finance has rejected an order's refund, and has then edited a smaller one that the policy alone would allow. */
+async function editAfterRejection() {
+  const order = openOrder(shop);
+  order.policy = () => ({ ...hold, review: { reviewers: ['group:finance'] } });
+  await order.reject(await expectAnswer(order.library.call(250), 'pending'), 'cfo');
+  order.policy = byAmount;
+  const smaller = await expectAnswer(order.library.call(20), 'pending');
+  await order.edit(smaller, 10, 'cfo');
+  const { id } = await order.findSuccessor(smaller);
+  await order.handle(id).flush();
+  return { order, edit: id };
+}
+
+test('a no keeps its rule when an edit is cancelled', async () => {
+  const { order, edit } = await editAfterRejection();
+  await order.handle(edit).cancel();
+  const next = await expectAnswer(order.library.call(30), 'pending');
+  expect((await order.status(next)).verdict.review).toEqual({ reviewers: ['group:finance'] });
+});
