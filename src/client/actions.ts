@@ -19,9 +19,10 @@ export async function readAction({ storage, records }: Session, key: string): Pr
   const { record: latest } = await records.refresh(stored.record);
   const claimed = stored.run?.decisionId === latest.id ? stored.run : (findRun(latest) ?? stored.run);
   const standingNo = findStandingNo(latest) ?? stored.standingNo;
-  if (!claimed) return { latest, standingNo };
+  const { latestNumber } = stored;
+  if (!claimed) return { latest, latestNumber, standingNo };
   const record = claimed.decisionId === latest.id ? latest : await records.get(claimed.decisionId);
-  return { latest, ran: { record, run: updateRun(claimed, record) }, standingNo };
+  return { latest, latestNumber, ran: { record, run: updateRun(claimed, record) }, standingNo };
 }
 
 export function proposesInput({ temporal }: Session, record: DecisionRecord, input: ExactInput): boolean {

@@ -93,7 +93,7 @@ export class Pursuit {
     const step = chooseNextStep(action, { hasSameInput, isBlocked: verdict?.decision === 'blocked', retryOf });
     switch (step.do) {
       case 'ask':
-        return this.askLatest(latest);
+        return this.askLatest(action);
       case 'refuse':
         return this.refuse(step.refusal, step.about);
       case 'tell_ending':
@@ -105,11 +105,15 @@ export class Pursuit {
     }
   }
 
-  private async askLatest(latest: DecisionRecord): Promise<Outcome> {
+  private async askLatest({ latest, latestNumber = 1, ran, standingNo }: ActionState): Promise<Outcome> {
     const { edit, request } = this;
     const known = this.over.get(latest.id);
     if (known) return known;
-    if (edit?.id === latest.id) return this.placeEdit(edit, latest.memory.place);
+    if (edit?.id === latest.id) {
+      // The database may have taken the edit in, and its answer never have reached the edit's workflow.
+      const place = { action: this.where.actionKey, number: latestNumber, retryOf: ran?.record.id, standingNo };
+      return this.placeEdit(edit, latest.memory.place ?? place);
+    }
     const isSame = proposesInput(this.session, latest, request.judgement.input);
     // Only a new call with other input is worth an incident on the decision that waits.
     if (!isSame && request.target.kind !== 'call') return this.refuse(ANOTHER_WAITS, latest);
@@ -153,7 +157,7 @@ export class Pursuit {
     const place: Place = {
       action: where.actionKey,
       after: latest?.id,
-      number: Math.max(0, latest?.memory.place?.number ?? 0) + 1,
+      number: Math.max(0, action?.latestNumber ?? 0) + 1,
       retryOf: retry?.of,
       standingNo,
       series: where.series,
@@ -180,10 +184,7 @@ export class Pursuit {
   }
 
   /** The edit's own decision takes the verdict, and joins the action. */
-  private async placeEdit(
-    edit: DecisionRecord,
-    place: Place = { action: this.where.actionKey, number: 1 },
-  ): Promise<Outcome> {
+  private async placeEdit(edit: DecisionRecord, place: Place): Promise<Outcome> {
     const { verdict, summary } = this.request.judgement;
     const currentVerdict = verdict && holdUnderRule(verdict, place.standingNo);
     const { answer, isOver } = await this.ask(edit.id, { place, summary, currentVerdict });

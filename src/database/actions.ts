@@ -178,11 +178,12 @@ export async function lookUp(queries: Queries, keyring: Keyring, lookup: Lookup)
   }
   const action = await queries
     .selectFrom('actions')
-    .select(['latest_id', 'standing_no'])
+    .select(['latest_id', 'latest_number', 'standing_no'])
     .where('key', '=', lookup.action)
     .executeTakeFirst();
   if (!action) return {};
   const { record } = await readDecision(queries, keyring, { decision: action.latest_id });
   const standingNo = action.standing_no ? JSON.parse(action.standing_no) : undefined;
-  return { record, standingNo, run: findDecidingRun(await readClaims(queries, lookup.action)) };
+  const run = findDecidingRun(await readClaims(queries, lookup.action));
+  return { record, standingNo, run, latestNumber: action.latest_number };
 }

@@ -18,6 +18,8 @@ export interface LookupResult {
   run?: ToolRun;
   /** For an action: the rule under which a person's rejection or cancel can be lifted, if one stands. */
   standingNo?: ReviewRule;
+  /** For an action: how many of its decisions came before its latest. */
+  latestNumber?: number;
   /** How many of a series' actions came before its latest. */
   seriesNumber?: number;
 }

@@ -7,6 +7,8 @@ import type { ReviewRule } from './verdict.ts';
 
 export interface ActionState {
   latest: DecisionRecord;
+  /** How many decisions came before the latest. An edit that never heard that it had joined does not know that itself. */
+  latestNumber?: number;
   /** The action's most recent run, if it has had one, and that run's decision. */
   ran?: { run: ToolRun; record: DecisionRecord };
   /** Set while a person's no stands on the action, to the rule under which a successor must be approved. */

@@ -1,6 +1,7 @@
 // Detours and faults that must not get a call past a person's no. They stop the worker, so they run one by one.
-import { expect, test } from 'vitest';
-import { byAmount, hold } from '../support/stack.ts';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Database } from '../../src/database/database.ts';
+import { byAmount, eventually, hold } from '../support/stack.ts';
 import { expectAnswer, openOrder, useShop } from './shop.ts';
 
 const shop = useShop();
@@ -18,9 +19,36 @@ async function editAfterRejection() {
   return { order, edit: id };
 }
 
+const askAgain = (ask) =>
+  eventually(async () => {
+    const answer = await ask();
+    expect(answer.status).not.toBe('unavailable');
+    return answer;
+  });
+
 test('a no keeps its rule when an edit is cancelled', async () => {
   const { order, edit } = await editAfterRejection();
   await order.handle(edit).cancel();
   const next = await expectAnswer(order.library.call(30), 'pending');
   expect((await order.status(next)).verdict.review).toEqual({ reviewers: ['group:finance'] });
+});
+
+test('an edit is held under a no, even if the database took it in and its answer was lost', async () => {
+  const { order, edit } = await editAfterRejection();
+  const { write } = Database.prototype;
+  const losing = vi.spyOn(Database.prototype, 'write').mockImplementation(async function (...args) {
+    const result = await write.apply(this, args);
+    if (!result?.verdict) return result;
+    losing.mockRestore();
+    throw new Error('The database closed the connection');
+  });
+  onTestFinished(() => losing.mockRestore());
+  await expectAnswer(order.library.resume(edit), 'unavailable');
+  await expectAnswer(
+    askAgain(() => order.library.resume(edit)),
+    'pending',
+  );
+  expect((await order.status(edit)).verdict.review).toEqual({ reviewers: ['group:finance'] });
+  await order.approve(edit, 'cfo');
+  await expectAnswer(order.library.resume(edit), 'executed');
 });
