@@ -169,7 +169,9 @@ export class Pursuit {
     const { keyring } = session.temporal;
     let id = latest ? deriveSuccessorId(keyring, latest.id, kind) : where.actionKey;
     // An id is used up by a workflow that ended before the database had heard of it.
-    while (this.over.has(id)) id = deriveSuccessorId(keyring, id, kind);
+    for (; this.over.has(id); id = deriveSuccessorId(keyring, id, kind)) {
+      place.standingNo ??= findStandingNo(await session.records.get(id));
+    }
     const isSameInput = latest && proposesInput(session, latest, this.request.judgement.input);
     return this.goOnAfter(
       await this.open({

@@ -2,9 +2,10 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Database } from '../../src/database/database.ts';
 import { byAmount, eventually, hold } from '../support/stack.ts';
-import { expectAnswer, openOrder, useShop } from './shop.ts';
+import { createLibraryCaller, expectAnswer, openOrder, useShop } from './shop.ts';
 
 const shop = useShop();
+const { stack } = shop;
 
 /** Finance has rejected an order's refund, and has then edited a smaller one that the policy alone would allow. */
 async function editAfterRejection() {
@@ -51,4 +52,19 @@ test('an edit is held under a no, even if the database took it in and its answer
   expect((await order.status(edit)).verdict.review).toEqual({ reviewers: ['group:finance'] });
   await order.approve(edit, 'cfo');
   await expectAnswer(order.library.resume(edit), 'executed');
+});
+
+test('a workflow that was terminated before the database heard of it is followed by a held successor', async () => {
+  const order = openOrder(shop);
+  const hasty = createLibraryCaller(order, await stack.connect({ timeout: '3s' }));
+  await stack.worker.stop();
+  try {
+    await stack.handle(await expectAnswer(hasty.call(50), 'unavailable')).terminate();
+  } finally {
+    await stack.startWorker();
+  }
+  await expectAnswer(
+    askAgain(() => order.library.call(50)),
+    'pending',
+  );
 });
