@@ -1,3 +1,4 @@
+import { workflowInfo } from '@temporalio/workflow';
 import type { Ruling, RulingRequest } from '../activities/types.ts';
 import { recordVerdict } from '../decision/authority.ts';
 import { recordLostClaim } from '../decision/calls.ts';
@@ -86,7 +87,11 @@ export class Row {
     if (!found) return;
     this.isAdmitted = true;
     const { record = given, start } = found;
-    if (record.memory.revision > given.memory.revision) this.become(record, start);
+    // If this task has failed before, the row may be its own, and count events that were lost with it.
+    const isOwnRow =
+      record.evidence.pending > 0 &&
+      record.memory.lateRuns[given.memory.lateRuns.length] === workflowInfo().firstExecutionRunId;
+    if (record.memory.revision > given.memory.revision && !isOwnRow) this.become(record, start);
     else this.introduceToCore(start);
   }
 

@@ -1,5 +1,6 @@
-import { expect, test } from 'vitest';
-import { allow, useStack } from '../support/stack.ts';
+import { randomUUID } from 'node:crypto';
+import { expect, onTestFinished, test } from 'vitest';
+import { allow, eventually, useStack } from '../support/stack.ts';
 
 const stack = useStack();
 const chargeback = { messageId: 'chargeback-1', observer: 'bank', outcome: { status: 'charged_back' } };
@@ -46,4 +47,32 @@ test('the audit finds a message that two late runs have both written', async () 
   expect(await countChargebacks(decision)).toBe(2);
   const { findings } = await stack.decisions.audit({ id: decision.id });
   expect(findings).toMatchObject([{ kind: 'repeated', eventType: 'outcome_observed' }]);
+});
+
+test('a late run whose first task is done again, after it wrote the row, still writes its fact', async () => {
+  const decision = await stack.start(allow, { outcome: 'none' });
+  await decision.run({ amount: 25 }, () => 'paid');
+  await stack.handle(decision.id).result();
+  stack.proxy.intercept = () => 'drop';
+  onTestFinished(() => {
+    stack.proxy.intercept = undefined;
+  });
+  await decision.recordOutcome(chargeback.outcome, { observer: chargeback.observer });
+  // A reset loses the task and keeps its commit, as the death of a worker does.
+  const workflowId = `decision-late/${decision.id}`;
+  const firstTask = await eventually(async () => {
+    const { events } = await stack.client.workflow.getHandle(workflowId).fetchHistory();
+    expect(events.some((event) => event.activityTaskScheduledEventAttributes)).toBe(true);
+    return events.find((event) => event.workflowTaskCompletedEventAttributes);
+  });
+  await stack.client.workflowService.resetWorkflowExecution({
+    namespace: 'default',
+    workflowExecution: { workflowId },
+    workflowTaskFinishEventId: firstTask.eventId,
+    requestId: randomUUID(),
+  });
+  expect((await decision.status()).terminated).toBeUndefined();
+  stack.proxy.intercept = undefined;
+  await stack.client.workflow.result(workflowId);
+  expect(await countChargebacks(decision)).toBe(1);
 });
