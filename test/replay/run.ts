@@ -19,7 +19,7 @@ import { startProxy } from '../support/proxy.ts';
 import { playDecision } from './script.ts';
 
 const AT_ONCE = 40;
-const CACHE_SIZES = [0, 40];
+const CACHE_SIZES = [0, 10];
 const FAILED_BY_NONDETERMINISM = 24;
 
 const { histories, seed, build, upgrade } = new Command('npm run test:replay --')
@@ -55,7 +55,12 @@ const { connect } = await import(pathToFileURL(join(build, 'dist/index.js')).hre
 const decisions = await connect({ env, timeout: '20s' });
 
 let workerBuild = build;
-const startWorker = (cacheSize) => startNode([`${ROOT}test/replay/worker.mjs`, workerBuild, `${cacheSize}`], { env });
+let starts = 0;
+function startWorker(cacheSize) {
+  // Notices put events of their own between the tasks, so only some workers send them.
+  const notices = starts++ % 5 === 3 ? 'on' : 'off';
+  return startNode([`${ROOT}test/replay/worker.mjs`, workerBuild, `${cacheSize}`, notices], { env });
+}
 let workers = await Promise.all(CACHE_SIZES.map(startWorker));
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 process.on('exit', () => workers.map(({ child }) => child.kill('SIGKILL')));

@@ -80,7 +80,9 @@ export async function playDecision({ decisions, client, onQueryFailed }, id, ran
       }
     }
     await Promise.all(sent);
-    if (random() < 0.7) await decision.flush({ timeout: '5s' }).catch(() => {});
-    if (random() < 0.7) await decision.authorize(input).catch(() => {});
+    // A message that changes nothing gives a task with no command, and such tasks are what a replay joins.
+    if (random() < 0.7) await handle.signal('no_such_signal').catch(() => {});
+    if (random() < 0.8) await decision.flush({ timeout: '5s' }).catch(() => {});
+    if (random() < 0.8) await decision.authorize(input).catch(() => {});
   }
 }
