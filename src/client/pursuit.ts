@@ -1,8 +1,9 @@
 import { deriveSuccessorId } from '../content/ids.ts';
 import { LimitError } from '../decision/errors.ts';
-import { deny, findRefusal, type GateRefusal } from '../decision/gate.ts';
+import { ALREADY_RAN, deny, findRefusal, type GateRefusal, refuseAsSpent } from '../decision/gate.ts';
 import type { DecisionStart, Place } from '../decision/messages.ts';
 import type { DecisionRecord } from '../decision/record.ts';
+import { findRetryKey, findRun } from '../decision/runs.ts';
 import {
   type ActionState,
   chooseNextStep,
@@ -133,6 +134,10 @@ export class Pursuit {
     );
     const heir = leadsToEdit && !this.edit ? await followEdit(session, edit) : undefined;
     if (heir) return { status: 'edited', edit: heir };
+    // An edit that ran before any caller judged it has joined no action, so the database has no claim for it.
+    const run = edit.memory.place ? undefined : findRun(edit);
+    if (run && !findRetryKey(run))
+      return this.refuse(leadsToEdit ? refuseAsSpent(run.execution) : deny(ALREADY_RAN), edit);
     if (isNewEdit(edit)) return this.refuse(ANOTHER_WAITS, edit);
     if (!this.mayOpenSuccessor(latest)) return presentRefusal(describeEnding(edit), edit.id).answer;
     return this.openSuccessor(action, action.standingNo ?? findStandingNo(edit), retry);

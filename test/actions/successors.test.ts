@@ -307,6 +307,16 @@ describe.concurrent('a guard', () => {
     expect(order.runs).toEqual([]);
   });
 
+  test('takes an outcome of success on an edit that no caller has judged for the run of its action', async () => {
+    const order = openOrder(shop);
+    const id = await expectAnswer(order.library.call(250), 'pending');
+    await order.edit(id, 50);
+    await order.outcome((await order.findSuccessor(id)).id, 'succeeded');
+    await expectAnswer(order.library.call(50), 'spent');
+    await expectAnswer(order.library.call(30), 'denied');
+    expect(order.runs).toEqual([]);
+  });
+
   test.each(['cut', 'aborted'])('takes a run that was %s for uncertain, and does not retry it', async (how) => {
     const order = openOrder(shop);
     const stopping = new AbortController();
