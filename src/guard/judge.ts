@@ -15,11 +15,14 @@ import type { Judge, Subject } from './seek-grant.ts';
 type Schema = StandardSchemaV1 | undefined;
 
 /** The validated input, or what is wrong with it. Only the fields are named, since a message can quote values. */
-async function validate(schema: Schema, given: unknown): Promise<ExactInput | Refusal> {
+async function validate(schema: Schema, given: unknown, depth = Infinity): Promise<ExactInput | Refusal> {
   const result = schema ? await schema['~standard'].validate(given) : { value: given };
   if (!result.issues) return ExactInput.of(result.value);
   const paths = result.issues.map(({ path = [] }) =>
-    path.map((part) => String(typeof part === 'object' ? part.key : part)).join('.'),
+    path
+      .slice(0, depth)
+      .map((part) => String(typeof part === 'object' ? part.key : part))
+      .join('.'),
   );
   const fields = [...new Set(paths)].map((field) => field || 'as a whole').join(', ');
   return deny(shorten(`The input does not fit the tool's schema (${fields})`, 300));
@@ -43,7 +46,8 @@ export async function checkNewInput(schema: Schema, raw: unknown): Promise<Candi
 }
 
 async function checkEdit(schema: Schema, edit: ExactInput): Promise<Candidate | Refusal> {
-  const input = await validate(schema, edit.value());
+  // This refusal is recorded, and a key further down can be data, such as an address in a map of payees.
+  const input = await validate(schema, edit.value(), 1);
   if ('status' in input) return input;
   // The reviewer edited input that had been through the schema. Dollars must not become cents a second time.
   const again = await validate(schema, input.value());

@@ -1,5 +1,6 @@
 // What a call finds, by the state of its action's latest decision, and what may follow that decision.
 import { describe, expect, test } from 'vitest';
+import * as z from 'zod';
 import { codesOf } from '../support/refunds.ts';
 import { allow, block, byAmount, eventually, hold } from '../support/stack.ts';
 import {
@@ -315,6 +316,15 @@ describe.concurrent('a guard', () => {
     await expectAnswer(order.library.call(50), 'spent');
     await expectAnswer(order.library.call(30), 'denied');
     expect(order.runs).toEqual([]);
+  });
+
+  test("records which field of an edit does not fit the schema, but none of that field's keys", async () => {
+    const order = openOrder(shop, { schema: z.looseObject({ payees: z.record(z.string(), z.number()).optional() }) });
+    const id = await expectAnswer(order.library.call(250), 'pending');
+    const suggestedInput = { ...order.input(50), payees: { 'ann@example.com': 'all' } };
+    await order.review(id, 'lead', { approved: false, suggestedInput });
+    const { incidents } = await order.status(await expectAnswer(order.library.resume(id), 'denied'));
+    expect(incidents).toMatchObject([{ reason: expect.stringMatching(/schema \(payees\)$/) }]);
   });
 
   test.each(['cut', 'aborted'])('takes a run that was %s for uncertain, and does not retry it', async (how) => {
