@@ -4,6 +4,7 @@ import { deny, findRefusal } from '../decision/gate.ts';
 import { listAll } from '../decision/lists.ts';
 import { type DecisionRecord, isFinal } from '../decision/record.ts';
 import type { Lookup } from '../decision/stored.ts';
+import { NOTHING_TO_RETRY } from '../decision/successors.ts';
 import { orUnavailable, type Withheld } from '../guard/execution.ts';
 import type { Answer, Gate, GrantRequest, Proposal, Target } from '../guard/gate.ts';
 import { NOT_PROPOSED_HERE } from '../guard/guard.ts';
@@ -92,6 +93,7 @@ export class TemporalGate implements Gate {
     if (waiting) return waiting;
     const from = await session.records.get(decisionId);
     const { place, origin } = from.memory;
+    if (!place && request.target.kind === 'retry') return this.refuse(from, NOTHING_TO_RETRY);
     if (!place && !isNewEdit(from)) {
       const heir = await followEdit(session, from);
       return heir && heir.id !== from.id

@@ -68,6 +68,8 @@ export function applyClaim(
     case 'claimed':
       memory.grant = { attempt: request.attempt, collections: 0 };
       memory.hasLostClaim = false;
+      // A failure that was reported before the grant says nothing about the run that begins now.
+      memory.effect = undefined;
       return recordGrant(journal, request);
     case 'lost':
       recordLostClaim(journal);

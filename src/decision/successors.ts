@@ -32,6 +32,8 @@ export type NextStep =
   | { do: 'refuse'; refusal: Refusal; about: DecisionRecord }
   | { do: 'open_successor'; retry?: { of: string; idempotencyKey?: string } };
 
+export const NOTHING_TO_RETRY = 'Only an action that ran and failed can be retried';
+
 /** It has neither ended nor run. */
 export function isWaiting({ state, execution }: DecisionRecord): boolean {
   return !isFinal(state) && !execution;
@@ -55,7 +57,7 @@ export function chooseNextStep({ latest, ran }: ActionState, asking: Asking): Ne
     if (retryOf !== ran.record.id) return refuse(refuseAsSpent(ran.run.execution), ran.record);
     if (!findRetryKey(ran.run)) return refuse(explainNoRetry(ran.run), ran.record);
   } else if (asking.retryOf) {
-    return refuse(deny('Only an action that ran and failed can be retried'), latest);
+    return refuse(deny(NOTHING_TO_RETRY), latest);
   }
   if (isLive) return { do: 'ask' };
   if (latest.edited) return { do: 'follow_edit' };

@@ -28,8 +28,12 @@ function answerWithoutHistory(answer: Exclude<GateAnswer, { status: 'granted' }>
   throw ApplicationFailure.nonRetryable('reason' in answer ? answer.reason : answer.status, GATE_REFUSAL, answer);
 }
 
+function askAgain(): GateRefusal {
+  return { status: 'unavailable', reason: 'Earlier messages are still being read', now: Date.now() };
+}
+
 export function tellToAskAgain(): never {
-  answerWithoutHistory({ status: 'unavailable', reason: 'Earlier messages are still being read', now: Date.now() });
+  answerWithoutHistory(askAgain());
 }
 
 /** Answers the `authorize` update. It holds one request at a time, for a turn to settle. */
@@ -66,6 +70,8 @@ export class GrantRequests {
 
   /** The update's handler. Temporal repeats an update under the same id, so that id can stand in for an attempt. */
   take(input: unknown): Promise<GateAnswer> {
+    // An interceptor that awaits something can let two requests pass the validator before either gets here.
+    if (this.waiting) return Promise.resolve(askAgain());
     const request = parseAuthorize(input);
     const attempt = request.attempt ?? `update/${currentUpdateInfo()?.id}`;
     return new Promise((resolve) => {
@@ -117,7 +123,8 @@ export class GrantRequests {
         const admit = { place: request.place, verdict: request.currentVerdict };
         const ruling = await this.row.rule({ admit, claim: this.offerClaim() });
         if (!ruling) return this.explainOutage();
-        if (ruling.isOvertaken) return { ...deny('The action went on in another decision'), isOver: true };
+        if (ruling.isOvertaken || ruling.recalled)
+          return { ...deny('The action went on in another decision'), isOver: true };
         this.answerFrom(ruling);
         return undefined;
       }

@@ -68,3 +68,21 @@ test('a workflow that was terminated before the database heard of it is followed
     'pending',
   );
 });
+
+test('a failure that was reported before the grant does not let the run be retried', async () => {
+  const order = openOrder(shop);
+  const id = await expectAnswer(order.library.call(250), 'pending');
+  await order.approve(id);
+  await order.outcome(id, 'failed');
+  await expectAnswer(order.library.resume(id), 'executed');
+  await expectAnswer(order.library.retry(id, 250), 'spent');
+});
+
+test("a retry on an edit's id is denied, and leaves the edit to be run", async () => {
+  const order = openOrder(shop);
+  const id = await expectAnswer(order.library.call(250), 'pending');
+  await order.edit(id, 10);
+  const edit = await order.findSuccessor(id);
+  await expectAnswer(order.library.retry(edit.id, 10), 'denied');
+  await expectAnswer(order.library.resume(edit.id), 'executed');
+});
