@@ -15,6 +15,15 @@ export default defineConfig({
           exclude: ['test/{interop,browser,recorded,packaging,production}/**'],
         },
       },
+      {
+        // The adapters' shared suite again, with the agent on `loopgrid-temporal/remote`.
+        test: {
+          ...timeouts,
+          name: 'remote',
+          include: ['test/hooks/{guard,observe}.test.ts'],
+          env: { TEST_TRANSPORT: 'remote' },
+        },
+      },
       ...['interop', 'browser', 'recorded', 'packaging', 'production'].map((name) => ({
         test: { ...timeouts, name, include: [`test/${name}/**/*.test.ts`] },
       })),

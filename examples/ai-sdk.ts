@@ -1,8 +1,9 @@
 // With `npx loopgrid-temporal dev` running in this folder: npx tsx examples/ai-sdk.ts
 import { generateText, type ModelMessage, stepCountIs, tool } from 'ai';
-import { connect } from 'loopgrid-temporal';
 import { guardTool, type RunOptions, recordModel, withRun } from 'loopgrid-temporal/ai-sdk';
-import { approve, pay, prompt, refundGuard, refundSchema } from './refunds.ts';
+import { connect } from 'loopgrid-temporal/remote';
+import { pay, prompt, refundGuard, refundSchema } from './refunds.ts';
+import { approve } from './reviewer.ts';
 import { model } from './scripted-model.ts';
 
 const decisions = await connect();
@@ -17,7 +18,7 @@ const run = () =>
   );
 
 const paused = await run();
-await approve(decisions, decisionId);
+await approve(decisionId);
 
 // This answer only wakes the agent. The review above is what lets the refund run.
 const wakeUp = paused.content

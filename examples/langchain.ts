@@ -2,9 +2,10 @@
 import { fakeModel } from '@langchain/core/testing';
 import { Command, MemorySaver } from '@langchain/langgraph';
 import { AIMessage, createAgent, tool } from 'langchain';
-import { connect } from 'loopgrid-temporal';
 import { guardTool, type RunOptions, recordModel, withRun } from 'loopgrid-temporal/langchain';
-import { approve, pay, prompt, refundGuard, refundSchema, request } from './refunds.ts';
+import { connect } from 'loopgrid-temporal/remote';
+import { pay, prompt, refundGuard, refundSchema, request } from './refunds.ts';
+import { approve } from './reviewer.ts';
 
 const model = fakeModel()
   .respondWithTools([{ name: 'refund', args: request }])
@@ -22,7 +23,7 @@ let decisionId = '';
 const ticket: RunOptions = { scope: 'ticket-77', onResult: (result) => ({ decisionId } = result) };
 const thread = { configurable: { thread_id: 'ticket-77' } };
 await withRun(ticket, () => agent.invoke({ messages: [{ role: 'user', content: prompt }] }, thread));
-await approve(decisions, decisionId);
+await approve(decisionId);
 
 // This only wakes the agent. The review above is what lets the refund run.
 const { messages } = await withRun(ticket, () => agent.invoke(new Command({ resume: true }), thread));

@@ -2,9 +2,10 @@
 import { Mastra } from '@mastra/core';
 import { Agent } from '@mastra/core/agent';
 import { InMemoryStore } from '@mastra/core/storage';
-import { connect } from 'loopgrid-temporal';
 import { guardTool, type RunOptions, recordModel, withRun } from 'loopgrid-temporal/mastra';
-import { approve, pay, prompt, refundGuard, refundSchema } from './refunds.ts';
+import { connect } from 'loopgrid-temporal/remote';
+import { pay, prompt, refundGuard, refundSchema } from './refunds.ts';
+import { approve } from './reviewer.ts';
 import { model } from './scripted-model.ts';
 
 process.env.MASTRA_TELEMETRY_DISABLED = '1';
@@ -28,7 +29,7 @@ new Mastra({ agents: { agent }, storage: new InMemoryStore() });
 let decisionId = '';
 const ticket: RunOptions = { scope: 'ticket-77', onResult: (result) => ({ decisionId } = result) };
 await withRun(ticket, () => agent.generate(prompt, { runId: 'run-1' }));
-await approve(decisions, decisionId);
+await approve(decisionId);
 
 // This only wakes the agent. The review above is what lets the refund run.
 console.log((await withRun(ticket, () => agent.resumeGenerate({}, { runId: 'run-1' }))).text);

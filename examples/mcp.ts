@@ -2,9 +2,10 @@
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { InMemoryTransport } from '@modelcontextprotocol/sdk/inMemory.js';
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
-import { connect } from 'loopgrid-temporal';
 import { guardTool } from 'loopgrid-temporal/mcp';
-import { approve, pay, refundGuard, refundSchema, request } from './refunds.ts';
+import { connect } from 'loopgrid-temporal/remote';
+import { pay, refundGuard, refundSchema, request } from './refunds.ts';
+import { approve } from './reviewer.ts';
 
 const decisions = await connect();
 const server = new McpServer({ name: 'billing', version: '1' });
@@ -25,7 +26,7 @@ async function askForRefund(): Promise<string> {
 }
 
 const pending = JSON.parse(await askForRefund());
-await approve(decisions, pending.decisionId);
+await approve(pending.decisionId);
 console.log(await askForRefund());
 await client.close();
 await decisions.close();

@@ -1,6 +1,6 @@
-// What the examples share: the guard's settings, the refund itself, and a reviewer.
+// What the examples share: the guard's settings, and the refund itself.
 import { randomInt } from 'node:crypto';
-import type { Decisions, GuardOptions } from 'loopgrid-temporal';
+import type { GuardOptions } from 'loopgrid-temporal/remote';
 import * as z from 'zod';
 
 export const refundSchema = z.object({ order: z.number(), amount: z.number().positive() });
@@ -29,10 +29,4 @@ export const refundGuard: GuardOptions<Refund> = {
 export async function pay({ amount }: Refund): Promise<{ refunded: number }> {
   console.log(`Paid ${amount} USD`);
   return { refunded: amount };
-}
-
-/** Stands in for a person, who would use the inbox. */
-export async function approve(decisions: Decisions, decisionId: string): Promise<void> {
-  await decisions.get(decisionId).review({ reviewer: 'lead@example.com', approved: true });
-  console.log(`Approved ${decisionId}`);
 }

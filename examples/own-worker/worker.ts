@@ -4,7 +4,8 @@ import { Client } from '@temporalio/client';
 import { Worker } from '@temporalio/worker';
 import { connect } from 'loopgrid-temporal';
 import { prepareWorker } from 'loopgrid-temporal/worker';
-import { approve, pay, type Refund, refundGuard, request } from '../refunds.ts';
+import { pay, type Refund, refundGuard, request } from '../refunds.ts';
+import { approve } from '../reviewer.ts';
 
 const taskQueue = 'shop';
 const decisions = await connect({ taskQueue });
@@ -12,7 +13,7 @@ const refund = decisions.guard(refundGuard, pay);
 
 async function refundOrder(input: Refund) {
   const result = await refund(input, { scope: 'returns' });
-  if (result.status === 'pending') await approve(decisions, result.decisionId);
+  if (result.status === 'pending') await approve(result.decisionId);
   return result;
 }
 

@@ -60,6 +60,14 @@ for (const [name, description] of [
     .action(lazy(() => import('./commands/database.ts'), name));
 }
 
+program
+  .command('secret')
+  .description("manage the namespace's secret")
+  .command('rotate')
+  .description('replace LOOPGRID_TEMPORAL_SECRET with LOOPGRID_TEMPORAL_NEW_SECRET')
+  .option('--json', 'print JSON')
+  .action(lazy(() => import('./commands/secret.ts'), 'rotate'));
+
 command('serve', 'run the HTTP API and the review inbox')
   .option('--host <address>', 'where to listen (LOOPGRID_TEMPORAL_HOST, or 127.0.0.1)')
   .option('--port <n>', '0 picks a free one (LOOPGRID_TEMPORAL_PORT, or 8780)', port)

@@ -3,7 +3,8 @@
 import { ExactInput } from '../content/exact-input.ts';
 import { deriveSuccessorId } from '../content/ids.ts';
 import { hadIdentity, openContext, openInput, prepareEdit } from '../content/sealed-call.ts';
-import { RefusedError } from '../decision/errors.ts';
+import { RefusedError, UnknownDecisionError } from '../decision/errors.ts';
+import { belongsToAnother } from '../decision/ownership.ts';
 import { parseSignal } from '../decision/parse.ts';
 import { type DecisionRecord, isFinal } from '../decision/record.ts';
 import { findRun, updateRun } from '../decision/runs.ts';
@@ -41,10 +42,13 @@ export function isNewEdit(record: DecisionRecord): boolean {
 }
 
 /** What a decision proposes, opened for its caller to judge. */
-export async function readProposal({ temporal, records }: Session, record: DecisionRecord): Promise<Proposal> {
+export async function readProposal(session: Session, record: DecisionRecord): Promise<Proposal> {
+  // Whatever path has led here, no input is opened for another's token.
+  if (belongsToAnother(record, session)) throw new UnknownDecisionError(record.id);
+  const { temporal, records } = session;
   const { keyring } = temporal;
   const start = await records.proposal(record.id);
-  const { given, schemaCheck } = openContext(keyring, start);
+  const { given, schemaCheck, scope } = openContext(keyring, start);
   return {
     status: 'proposed',
     decisionId: record.id,
@@ -52,6 +56,7 @@ export async function readProposal({ temporal, records }: Session, record: Decis
     given: given === undefined ? undefined : ExactInput.parse(given),
     // Release 0.1.0 kept nothing of the input as it was given.
     schemaCheck: start.format === 1 ? 'fit' : schemaCheck,
+    scope,
     isNewEdit: isNewEdit(record),
     editOf: start.editOf?.[0]?.id,
     hasIdentity: hadIdentity(keyring, record, start),
@@ -87,7 +92,7 @@ export async function followEdit(
   const heir = action && (isWaiting(action.latest) ? action.latest : (action.ran?.record ?? action.latest));
   if (!heir) return undefined;
   // Under an identity the action may since have been proposed with other input, which is not this edit.
-  const { input } = await readProposal(session, edit);
+  const input = openInput(session.temporal.keyring, await session.records.proposal(edit.id));
   const isHeir =
     !edit.memory.hasIdentity ||
     heir.memory.editOf?.some(({ id }) => id === edit.follows?.id) ||

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   ApplicationFailure,
@@ -7,20 +6,19 @@ import {
   WorkflowNotFoundError,
   WorkflowUpdateFailedError,
 } from '@temporalio/client';
-import { LRUCache } from 'lru-cache';
 import { InvalidInputError, UnavailableError } from '../decision/errors.ts';
 import { findRefusal, type GateAnswer } from '../decision/gate.ts';
 import type { AuthorizeRequest, DecisionStart } from '../decision/messages.ts';
 import { AUTHORIZE_UPDATE, GATE_REFUSAL, WORKFLOW_TYPES, workflowIdOf } from '../decision/names.ts';
+import { Attempts } from '../guard/attempts.ts';
+import { Turnstile } from '../guard/turnstile.ts';
 import { findGrpcStatus, GRPC } from '../namespace/failures.ts';
 import { makeStartOptions } from './proposal.ts';
 import type { Records } from './records.ts';
 import type { TemporalConnection } from './temporal.ts';
-import { Turnstile } from './turnstile.ts';
 
 /** A grant must be given this far into the caller's time, which leaves the rest for the answer to travel. */
 const GRANT_SHARE = 0.7;
-const REMEMBERED_ATTEMPTS = 100_000;
 
 export type Authorization = Omit<AuthorizeRequest, 'notAfter'>;
 
@@ -28,9 +26,8 @@ export type Authorization = Omit<AuthorizeRequest, 'notAfter'>;
 export class Authorizer {
   /** How far Temporal's clock is known to be ahead of ours. */
   private clockLead = 0;
-  /** By decision: an attempt whose answer never came. It may hold the grant, so the next request is made under it. */
-  private readonly unanswered = new LRUCache<string, string>({ max: REMEMBERED_ATTEMPTS });
-  /** Two callers must never share an attempt, and Temporal takes only ten updates at once for a workflow. */
+  private readonly attempts = new Attempts();
+  /** Temporal takes only ten updates at once for a workflow. */
   private readonly turnstile = new Turnstile();
 
   constructor(
@@ -41,16 +38,10 @@ export class Authorizer {
   /** With `start`, the same round trip creates the decision unless it exists. */
   ask(id: string, request: Authorization, start?: DecisionStart): Promise<GateAnswer> {
     const startedAt = Date.now();
-    return this.turnstile.pass(id, async () => {
-      if (request.attempt || request.checkOnly) return this.askInTime(id, request, start, startedAt);
-      const earlier = this.unanswered.get(id);
-      const attempt = earlier ?? randomUUID();
-      this.unanswered.set(id, attempt);
-      const answer = await this.askInTime(id, { ...request, attempt }, start, startedAt);
-      const isSettled = earlier ? ['granted', 'spent'].includes(answer.status) : answer.status !== 'unavailable';
-      if (isSettled) this.unanswered.delete(id);
-      return answer;
-    });
+    const askAs = (attempt?: string): Promise<GateAnswer> =>
+      this.turnstile.pass(id, () => this.askInTime(id, { ...request, attempt }, start, startedAt));
+    if (request.attempt || request.checkOnly) return askAs(request.attempt);
+    return this.attempts.make(JSON.stringify([request.caller, id]), askAs);
   }
 
   private askInTime(

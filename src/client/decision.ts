@@ -1,32 +1,26 @@
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { ExactInput } from '../content/exact-input.ts';
-import { type ModelTurn, Reports, type ToolRequest, type ToolReturn } from '../content/reports.ts';
-import { openInput, sealForReview } from '../content/sealed-call.ts';
-import { EvidenceError, InvalidInputError, RefusedError, UnavailableError } from '../decision/errors.ts';
+import { openContext, openInput, sealForReview } from '../content/sealed-call.ts';
+import { EvidenceError, InvalidInputError, RefusedError } from '../decision/errors.ts';
 import type { TimelineEntry } from '../decision/evidence.ts';
+import { listFaults } from '../decision/faults.ts';
 import type { Refusal } from '../decision/gate.ts';
 import { attestationSchema, type DecisionStart, type SignalName } from '../decision/messages.ts';
+import { belongsToAnother } from '../decision/ownership.ts';
 import { parseSignal, parseSignalMessage } from '../decision/parse.ts';
 import { type DecisionRecord, type DecisionStatus, toStatus } from '../decision/record.ts';
 import { type Identity, reviewStatement } from '../decision/review-rule.ts';
-import { type Duration, parseMessage, toMilliseconds } from '../decision/values.ts';
+import { parseMessage, toMilliseconds } from '../decision/values.ts';
 import type { Verdict } from '../decision/verdict.ts';
-import {
-  execute,
-  type Grant,
-  orUnavailable,
-  type Result,
-  type Tool,
-  type WaitOptions,
-  type Withheld,
-} from '../guard/execution.ts';
+import { type Grant, orUnavailable, type WaitOptions, type Withheld } from '../guard/execution.ts';
+import { type CancelOptions, DecisionHandle, type ExportOptions, type Outcome } from '../guard/handle.ts';
 import { waitForReview } from '../guard/seek-grant.ts';
 import { followEdit, readEdit } from './actions.ts';
-import { awaitEvidence, faultsOf } from './flush.ts';
+import { awaitEvidence } from './flush.ts';
 import { type DecisionRequest, requestGrant } from './grant.ts';
 import type { ReviewSigner } from './review-signer.ts';
-import type { Session } from './session.ts';
+import { type Session, toReporting } from './session.ts';
 
 export interface ReviewOptions {
   reviewer: string;
@@ -37,46 +31,23 @@ export interface ReviewOptions {
   messageId?: string;
 }
 
-export interface FlushOptions {
-  /** @default '30s' */
-  timeout?: Duration;
-}
-
-export interface ExportOptions extends FlushOptions {
-  /** @default true */
-  includePayloads?: boolean;
-}
-
-/** A handle on one decision. Making one costs nothing and checks nothing. */
-export class Decision {
+/** A trusted application's handle on one decision. */
+export class Decision extends DecisionHandle {
   private readonly session: Session;
-  private readonly reports: Reports;
   private tool?: string;
   private lastSeen?: DecisionRecord;
-  readonly id: string;
 
   /** @internal */
   constructor(session: Session, id: string, tool?: string) {
+    super(toReporting(session), id);
     this.session = session;
-    this.id = id;
     this.tool = tool;
-    this.reports = new Reports(session.captureContent);
   }
 
   async status(): Promise<DecisionStatus> {
     return toStatus(await this.session.records.get(this.id));
   }
 
-  /** Runs the tool if this decision grants it for exactly this input. */
-  async run<Input, Output>(
-    input: Input,
-    tool: Tool<Input, Output>,
-    options: WaitOptions = {},
-  ): Promise<Result<Output>> {
-    return execute(await this.authorize(input, options), tool, options.signal);
-  }
-
-  /** Takes the grant for a caller that runs the tool by itself, and must then report its return. */
   async authorize<Input>(input: Input, options: WaitOptions = {}): Promise<Grant<Input> | Withheld> {
     return this.authorizeWith({ input: ExactInput.of(input) }, options) as Promise<Grant<Input> | Withheld>;
   }
@@ -89,6 +60,7 @@ export class Decision {
   ): Promise<Grant<unknown> | Withheld> {
     const until = Date.now() + toMilliseconds(wait);
     return orUnavailable(this.id, async () => {
+      await this.session.temporal.confirmSecret();
       const id = await this.session.records.resolveId(this.id);
       await this.delivered();
       // A proposal that names no tool gives no grant, whatever tool is asked for.
@@ -121,6 +93,7 @@ export class Decision {
   async review(options: ReviewOptions, attested?: Identity & { signer: ReviewSigner }): Promise<DecisionStatus> {
     const { suggestedInput, ...given } = options;
     const edit = suggestedInput === undefined ? undefined : ExactInput.of(suggestedInput);
+    await this.session.temporal.confirmSecret();
     const keys = this.session.temporal.keyring.for(await this.session.records.resolveId(this.id));
     const suggestion = edit && { inputCommitment: keys.commit(edit), sealedInput: sealForReview(keys, edit) };
     const review = parseSignalMessage('human_review', { ...given, suggestion, attestation: undefined });
@@ -138,63 +111,32 @@ export class Decision {
     return this.send('human_review', review);
   }
 
-  async recordOutcome(
-    outcome: { status: string } & Record<string, unknown>,
-    options: { observer: string; messageId?: string },
-  ): Promise<DecisionStatus> {
+  async recordOutcome(outcome: Outcome, options: { observer: string; messageId?: string }): Promise<DecisionStatus> {
     return this.send('outcome_observed', { ...options, outcome });
   }
 
-  /** If a reviewer has edited the decision, it is the edit that is cancelled, and whose status this gives. */
-  async cancel(options: { by?: string; reason?: string; messageId?: string } = {}): Promise<DecisionStatus> {
+  async cancel(options: CancelOptions = {}): Promise<DecisionStatus> {
     try {
       return await this.send('cancel', options);
     } catch (error) {
       const record = error instanceof RefusedError ? await this.session.records.get(this.id) : undefined;
       if (!record?.edited && !record?.memory.movedTo) throw error;
       const edit = record.edited ? await readEdit(this.session, record) : record;
-      const { id } = (await followEdit(this.session, edit)) ?? edit;
+      const heir = await followEdit(this.session, edit);
+      const { id } = heir && !belongsToAnother(heir, this.session) ? heir : edit;
       if (id === record.id) throw error;
       return new Decision(this.session, id).cancel(options);
     }
   }
 
-  modelCompleted(turn: ModelTurn): void {
-    this.session.reportQueue.post(this.id, 'model_completed', () => this.reports.modelCompleted(turn));
-  }
-
-  toolRequested(request: ToolRequest): void {
-    this.session.reportQueue.post(this.id, 'tool_requested', () => this.reports.toolRequested(request));
-  }
-
-  toolExecuted(result: ToolReturn): void {
-    this.session.reportQueue.post(this.id, 'tool_executed', () => this.reports.toolExecuted(result));
-  }
-
-  /** Resolves once Temporal has all that was reported through this client. */
-  async delivered(timeoutMs = this.session.temporal.timeoutMs): Promise<void> {
-    if (await this.session.reportQueue.drain(this.id, timeoutMs)) return;
-    throw new UnavailableError(
-      `Reports for decision ${JSON.stringify(this.id)} have not reached Temporal yet. ${this.session.reportQueue.obstacle}`,
-    );
-  }
-
-  /** Resolves once Core has everything so far. Throws if anything was not delivered, or was refused. */
-  async flush(options: FlushOptions = {}): Promise<DecisionStatus> {
-    const record = await this.written(options);
-    const faults = [this.session.reportQueue.failureOf(this.id) ?? [], faultsOf(this.session, record)].flat();
-    if (faults.length > 0)
-      throw new EvidenceError(`Decision ${JSON.stringify(this.id)}: ${[...new Set(faults)].join('; ')}`);
-    return toStatus(record);
-  }
-
   /** What the application declared at the start, with the input unless that was too large to seal. */
-  async proposal(): Promise<DecisionStart & { input?: unknown }> {
+  async proposal(): Promise<DecisionStart & { input?: unknown; reviewContext?: string }> {
     const { records, temporal } = this.session;
     const start = await records.proposal(await records.resolveId(this.id));
     const { sealedInput: _input, sealedContext: _context, ...action } = start.action;
     const input = openInput(temporal.keyring, start);
-    return { ...start, action, ...(input && { input: input.json }) };
+    const { reviewContext } = openContext(temporal.keyring, start);
+    return { ...start, action, ...(input && { input: input.json }), ...(reviewContext && { reviewContext }) };
   }
 
   /** The input that a reviewer suggested in place of the proposed one. */
@@ -224,16 +166,15 @@ export class Decision {
 
   async streamBundle({ includePayloads, ...options }: ExportOptions = {}): Promise<Readable> {
     const core = this.session.temporal.requireCore();
-    const { coreDecisionId } = await this.written(options);
+    const { coreDecisionId } = (await this.awaitWritten(options)).status;
     if (!coreDecisionId)
       throw new EvidenceError(`Decision ${JSON.stringify(this.id)} was terminated before it reached Core`);
     return core.client.bundle(coreDecisionId, { includePayloads });
   }
 
-  private async written({ timeout = '30s' }: FlushOptions): Promise<DecisionRecord> {
-    const deadline = Date.now() + toMilliseconds(timeout);
-    await this.delivered(deadline - Date.now());
-    return awaitEvidence(this.session, this.id, deadline, this.lastSeen);
+  protected async awaitLedger(deadline: number): Promise<{ status: DecisionStatus; faults: string[] }> {
+    const status = toStatus(await awaitEvidence(this.session, this.id, deadline, this.lastSeen));
+    return { status, faults: listFaults(status, this.session.reportQueue.idPrefix) };
   }
 
   private async send(name: SignalName, message: object): Promise<DecisionStatus> {

@@ -45,15 +45,3 @@ export async function awaitEvidence(
     await sleep(Math.min(pause, Math.max(0, deadline - Date.now())));
   }
 }
-
-/** What went wrong for good with a decision's evidence, as far as this client can tell. */
-export function faultsOf({ signals }: Session, { evidence, incidents, refused }: DecisionRecord): string[] {
-  const reports = refused.filter(
-    ({ message, messageId }) => /^(tool|model)_/.test(message) && messageId?.startsWith(signals.prefix),
-  );
-  return [
-    ...reports.map(({ message, reason }) => `${message} was refused: ${reason}`),
-    ...incidents.filter(({ code }) => code === 'evidence_refused').map(({ reason }) => reason),
-    ...(evidence.stranded ? [`${evidence.stranded} events are stranded in a terminated workflow`] : []),
-  ];
-}

@@ -1,8 +1,9 @@
 import { deriveActionKey, deriveOrigin } from '../content/ids.ts';
 import { meetsVerdict } from '../decision/approvals.ts';
-import { deny, findRefusal } from '../decision/gate.ts';
+import { deny, findRefusal, refuseStranger } from '../decision/gate.ts';
 import { listAll } from '../decision/lists.ts';
-import { type DecisionRecord, isFinal } from '../decision/record.ts';
+import { belongsToAnother, isWithinReach, OUT_OF_REACH } from '../decision/ownership.ts';
+import { type DecisionRecord, type ExecutionStatus, isFinal } from '../decision/record.ts';
 import type { Lookup } from '../decision/stored.ts';
 import { NOTHING_TO_RETRY } from '../decision/successors.ts';
 import { orUnavailable, type Withheld } from '../guard/execution.ts';
@@ -12,6 +13,7 @@ import { closeEdit, followEdit, isNewEdit, proposesInput, readProposal } from '.
 import { presentRefusal } from './grant.ts';
 import { describeEnding, type Outcome, Pursuit } from './pursuit.ts';
 import type { Session } from './session.ts';
+import { noteWaitingScope } from './settlements.ts';
 
 type Call = Extract<Target, { kind: 'call' }>;
 
@@ -35,16 +37,41 @@ export class TemporalGate implements Gate {
   }
 
   async ask(request: GrantRequest): Promise<Answer | Proposal> {
-    const { target } = request;
+    const { session } = this;
+    const { target, about, tool } = request;
+    const decisionId = target.kind === 'call' ? '' : target.decisionId;
+    if (!isWithinReach(session.reach, String(about.agent.id), tool)) return { ...deny(OUT_OF_REACH), decisionId };
+    await session.temporal.confirmSecret();
     for (let starts = 0; starts < MOST_FRESH_STARTS; starts++) {
       const outcome = await (target.kind === 'call'
         ? this.askForCall(request, target)
         : this.askForNamed(request, target.decisionId));
-      if (outcome.status === 'edited') return readProposal(this.session, outcome.edit);
-      if (outcome.status !== 'changed') return outcome;
+      if (outcome.status !== 'changed') return this.present(request, outcome);
     }
-    const decisionId = target.kind === 'call' ? '' : target.decisionId;
     return { status: 'unavailable', reason: 'Other callers keep changing this action', decisionId };
+  }
+
+  /** Every answer leaves through here, so none tells a token anything of a decision that is another's. */
+  private async present(
+    request: GrantRequest,
+    outcome: Exclude<Outcome, { status: 'changed' }>,
+  ): Promise<Answer | Proposal> {
+    const { session } = this;
+    const { target, judgement, scope } = request;
+    const conceal = (execution?: ExecutionStatus): Withheld => ({ ...refuseStranger(execution), decisionId: '' });
+    if (outcome.status === 'edited') {
+      const { edit } = outcome;
+      return belongsToAnother(edit, session) ? conceal(edit.execution?.status) : readProposal(session, edit);
+    }
+    const { status, decisionId } = outcome;
+    if ((status === 'denied' || status === 'spent') && (await session.owners.isForeign(session, decisionId))) {
+      return conceal(outcome.status === 'spent' ? outcome.execution : undefined);
+    }
+    // Without an identity, the scope is part of the action, so a call can meet only its own scope's decisions.
+    const mayBeSecondScope = target.kind !== 'call' || judgement.identity !== undefined;
+    if (status === 'pending' && scope !== undefined && mayBeSecondScope)
+      await noteWaitingScope(session, decisionId, scope);
+    return outcome;
   }
 
   async declineEdit(decisionId: string, reason: string): Promise<void> {
@@ -94,6 +121,7 @@ export class TemporalGate implements Gate {
     const from = await session.records.get(decisionId);
     const { place, origin } = from.memory;
     if (!place && request.target.kind === 'retry') return this.refuse(from, NOTHING_TO_RETRY);
+    if (from.action.tool !== tool) return this.refuse(from, `The decision is about another tool than ${tool}`);
     if (!place && !isNewEdit(from)) {
       const heir = await followEdit(session, from);
       return heir && heir.id !== from.id
@@ -105,7 +133,8 @@ export class TemporalGate implements Gate {
     const actionKey = isOnRecord
       ? (place?.action ?? from.id)
       : deriveActionKey(session.temporal.keyring, origin, { ...judgement, tool });
-    if (place && !proposesInput(session, from, judgement.input))
+    // A schema may have filled in an edit, but what it was given must be the reviewer's.
+    if (!proposesInput(session, from, place ? judgement.input : (judgement.given ?? judgement.input)))
       return this.refuse(from, 'The decision proposes other input');
     if (place && place.action !== actionKey) return this.refuse(from, NOT_PROPOSED_HERE);
     return new Pursuit(session, request, { actionKey, origin, from }).beginWithNamed(from);
@@ -113,13 +142,19 @@ export class TemporalGate implements Gate {
 
   /** A caller that is about to wait can learn from the database that it must, which costs Temporal nothing. */
   private async findWaitingCopy(request: GrantRequest, lookup: Lookup): Promise<Answer | undefined> {
-    const { storage, temporal, caller, watch } = this.session;
+    const { storage, temporal, caller, reach, watch } = this.session;
     if (!request.willWait || !watch.readsRows || request.target.kind === 'retry') return undefined;
     const { record } = await storage.lookUp(lookup);
     const { input, verdict } = request.judgement;
     if (record?.state !== 'awaiting_review' || (verdict && !meetsVerdict(record, verdict))) return undefined;
     const inputCommitment = temporal.keyring.for(record.id).commit(input);
-    const refusal = findRefusal(record, { tool: request.tool, inputCommitment, currentVerdict: verdict, caller });
+    const refusal = findRefusal(record, {
+      tool: request.tool,
+      inputCommitment,
+      currentVerdict: verdict,
+      caller,
+      reach,
+    });
     return refusal?.status === 'pending' ? presentRefusal(refusal, record.id).answer : undefined;
   }
 

@@ -4,12 +4,9 @@ import type { GateAnswer } from '../decision/gate.ts';
 import type { DecisionStart } from '../decision/messages.ts';
 import { orUnavailable } from '../guard/execution.ts';
 import type { Answer } from '../guard/gate.ts';
+import { GRANTED_CALL, makeGrant } from '../guard/granted-call.ts';
 import type { Authorization } from './authorize.ts';
 import type { Session } from './session.ts';
-
-const GRANTED_CALL = 'grant';
-/** How long a caller waits for Temporal to take the tool's return. Delivery goes on in the background after that. */
-const REPORT_MS = 2000;
 
 export interface DecisionRequest
   extends Pick<Authorization, 'tool' | 'currentVerdict' | 'attempt' | 'checkOnly' | 'place' | 'summary'> {
@@ -37,7 +34,7 @@ export function presentRefusal(
 
 /** Asks one decision for its grant, after all that this client has reported to it. */
 export async function requestGrant(session: Session, request: DecisionRequest): Promise<DecisionAnswer> {
-  const { temporal, authorizer, reportQueue, caller } = session;
+  const { temporal, authorizer, reportQueue, caller, reach } = session;
   const { id, input, start, modelTurn, ...asked } = request;
   if (!(await reportQueue.drain(id, temporal.timeoutMs))) {
     const reason = `Earlier reports have not reached Temporal yet. ${reportQueue.obstacle}`;
@@ -50,20 +47,9 @@ export async function requestGrant(session: Session, request: DecisionRequest): 
   // A decision that began with this turn drops it as a repeat. Two contents would not fit one message.
   const turn = start?.modelCompleted ?? (modelTurn && commitTurn(keys, reports.modelCompleted(modelTurn)));
   const model = turn && content ? { ...turn, content: undefined } : turn;
-  const authorization = { ...asked, call, caller, inputCommitment: keys.commit(input), model, content };
+  const authorization = { ...asked, call, caller, reach, inputCommitment: keys.commit(input), model, content };
   const answer = await orUnavailable(id, () => authorizer.ask(id, authorization, start));
   if (answer.status !== 'granted') return presentRefusal(answer, id);
-  return {
-    isOver: false,
-    answer: {
-      ...answer,
-      decisionId: id,
-      input: input.value(),
-      call,
-      async report(result) {
-        reportQueue.post(id, 'tool_executed', () => reports.toolExecuted({ ...result, tool: asked.tool, call }));
-        if (!(await reportQueue.drain(id, REPORT_MS))) reportQueue.warnOfDelay(id);
-      },
-    },
-  };
+  const given = { decisionId: id, idempotencyKey: answer.idempotencyKey, tool: asked.tool, input };
+  return { isOver: false, answer: makeGrant(reportQueue, reports, given) };
 }

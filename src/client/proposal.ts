@@ -13,7 +13,7 @@ import { digestJson } from '../loopgrid/canonical.ts';
 import type { Session } from './session.ts';
 import type { TemporalConnection } from './temporal.ts';
 
-type Lineage = 'id' | 'follows' | 'idempotencyKey' | 'origin' | 'hasIdentity' | 'place' | 'editOf';
+type Lineage = 'id' | 'follows' | 'idempotencyKey' | 'origin' | 'hasIdentity' | 'place' | 'editOf' | 'caller';
 
 export interface NewDecision extends About, Pick<DecisionStart, Lineage> {
   action: { tool?: string; summary?: string; details?: Record<string, unknown> };
@@ -31,7 +31,7 @@ export function makeStart(
   session: Session,
   { modelTurn, input, callContext, ...proposal }: NewDecision,
 ): DecisionStart {
-  const declared = parseStart({ ...proposal, format: 2, caller: session.caller });
+  const declared = parseStart({ ...proposal, format: 2, caller: session.caller ?? proposal.caller });
   const keys = session.temporal.keyring.for(declared.id);
   const reports = new Reports(session.captureContent);
   const modelCompleted = modelTurn && commitTurn(keys, reports.modelCompleted(modelTurn));

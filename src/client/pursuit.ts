@@ -1,7 +1,9 @@
 import { deriveSuccessorId } from '../content/ids.ts';
+import { openContext } from '../content/sealed-call.ts';
 import { LimitError } from '../decision/errors.ts';
-import { ALREADY_RAN, deny, findRefusal, type GateRefusal, refuseAsSpent } from '../decision/gate.ts';
+import { ALREADY_RAN, deny, findRefusal, type GateRefusal, refuseAsSpent, refuseStranger } from '../decision/gate.ts';
 import type { DecisionStart, Place } from '../decision/messages.ts';
+import { belongsToAnother } from '../decision/ownership.ts';
 import type { DecisionRecord } from '../decision/record.ts';
 import { findRetryKey, findRun } from '../decision/runs.ts';
 import {
@@ -84,10 +86,13 @@ export class Pursuit {
     if (spent && !action?.ran) return spent;
     if (!action) return this.openSuccessor();
 
-    const { latest } = action;
+    const { latest, ran } = action;
+    // Only its owner may ask a decision that waits, or repeat a run. One that came to nothing holds nobody up.
+    if (ran && belongsToAnother(ran.record, session)) return this.refuse(refuseStranger(ran.run.execution), ran.record);
+    if (isWaiting(latest) && belongsToAnother(latest, session)) return this.refuse(refuseStranger(), latest);
     const hasSameInput = (record: DecisionRecord): boolean => proposesInput(session, record, input);
     if (!this.edit && !hasSameInput(latest) && replacesInput(session, latest, input) && !latest.edited) {
-      const heir = isWaiting(latest) ? latest : action.ran?.record;
+      const heir = isWaiting(latest) ? latest : ran?.record;
       if (heir) return { status: 'edited', edit: heir };
     }
     const retryOf = request.target.kind === 'retry' ? this.where.from?.id : undefined;
@@ -177,7 +182,8 @@ export class Pursuit {
     for (; this.over.has(id); id = deriveSuccessorId(keyring, id, kind)) {
       place.standingNo ??= findStandingNo(await session.records.get(id));
     }
-    const isSameInput = latest && proposesInput(session, latest, this.request.judgement.input);
+    const isSameInput =
+      latest && !belongsToAnother(latest, session) && proposesInput(session, latest, this.request.judgement.input);
     return this.goOnAfter(
       await this.open({
         id,
@@ -208,23 +214,29 @@ export class Pursuit {
 
   private async refuse(refusal: GateRefusal, about: DecisionRecord): Promise<Outcome> {
     const { edit, session } = this;
-    if (edit && proposesInput(session, about, this.request.judgement.input)) await this.handOverEdit();
-    else if (edit) await closeEdit(session, edit.id, `A reviewer's edit cannot run. ${refusal.reason}`);
+    const isForeign = belongsToAnother(about, session);
+    const { reason } = isForeign ? refuseStranger() : refusal;
+    if (edit && !isForeign && proposesInput(session, about, this.request.judgement.input)) await this.handOverEdit();
+    else if (edit) await closeEdit(session, edit.id, `A reviewer's edit cannot run. ${reason}`);
     return presentRefusal(refusal, about.id).answer;
   }
 
   private async open(
     lineage: Pick<DecisionStart, 'id' | 'place' | 'follows' | 'editOf' | 'idempotencyKey'>,
   ): Promise<DecisionAnswer> {
-    const { about, tool, target, judgement, modelTurn } = this.request;
+    const { about, tool, target, judgement, modelTurn, scope, reviewContext } = this.request;
     const { input, given, schemaCheck, verdict, identity, summary } = judgement;
     const { origin, from } = this.where;
+    const { temporal, records } = this.session;
+    const earlier = from && openContext(temporal.keyring, await records.proposal(from.id));
     let start: DecisionStart;
     try {
       start = makeStart(this.session, {
         ...about,
         ...lineage,
         origin,
+        // A trusted application that resumes a token's decision must not open it to other tokens.
+        caller: from?.caller,
         hasIdentity: from?.memory.hasIdentity ?? identity !== undefined,
         requestedBy: from?.requestedBy ?? about.requestedBy,
         action: { tool, summary: summary ?? from?.action.summary },
@@ -232,7 +244,8 @@ export class Pursuit {
         modelTurn,
         input,
         callContext: {
-          scope: target.kind === 'call' ? target.scope : undefined,
+          scope: target.kind === 'call' ? target.scope : (earlier?.scope ?? scope),
+          reviewContext: earlier?.reviewContext ?? reviewContext,
           identity,
           given: given?.toString(),
           schemaCheck,

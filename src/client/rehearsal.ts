@@ -7,8 +7,8 @@ import { receive } from '../decision/machine.ts';
 import type { Signal } from '../decision/parse.ts';
 import type { DecisionRecord } from '../decision/record.ts';
 import { byteSize } from '../decision/values.ts';
+import { Turnstile } from '../guard/turnstile.ts';
 import type { Records } from './records.ts';
-import { Turnstile } from './turnstile.ts';
 
 /** What a decision is sent unrehearsed. Ordinary use stays inside it, and so needs no worker and no further request. */
 const ALLOWANCE = { messages: 200, bytes: 128 * 1024 };

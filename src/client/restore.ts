@@ -12,9 +12,12 @@ export function isCoreId(id: string): boolean {
 }
 
 /** Our id for a decision in Core, unless the workspace is proof-only or another program wrote it. */
-export function ownIdIn({ events }: DecisionView): string | undefined {
-  const { metadata } = (events[0]?.payload ?? {}) as { metadata?: { loopgrid_temporal?: { id?: string } } };
-  return metadata?.loopgrid_temporal?.id;
+export function ownIdIn(view: DecisionView): string | undefined {
+  return readOwnMetadata(view)?.id;
+}
+
+function readOwnMetadata({ events }: DecisionView): { id?: string; caller?: string } | undefined {
+  return (events[0]?.payload as { metadata?: { loopgrid_temporal?: object } } | undefined)?.metadata?.loopgrid_temporal;
 }
 
 /** Rebuilds as much of a decision as late facts need from Core, for one that is older than the database. */
@@ -35,7 +38,8 @@ export async function restoreFromCore(
   }
 }
 
-function recordOf(coreId: string, { summary, events }: DecisionView): DecisionRecord {
+function recordOf(coreId: string, view: DecisionView): DecisionRecord {
+  const { summary, events } = view;
   const last = (...types: string[]): Payload | undefined =>
     events.findLast(({ event_type }) => types.includes(event_type))?.payload;
   const start = {
@@ -44,6 +48,7 @@ function recordOf(coreId: string, { summary, events }: DecisionView): DecisionRe
     type: String(summary.decision_type),
     agent: { id: events[0]?.actor.id },
     action: {},
+    caller: readOwnMetadata(view)?.caller,
   };
   const record = newRecord(start as DecisionStart, coreId, Date.parse(summary.created_at));
   const decision = last('policy_evaluated')?.decision as Verdict['decision'] | undefined;

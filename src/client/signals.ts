@@ -14,8 +14,7 @@ import type { TemporalConnection } from './temporal.ts';
 
 /** Sends signals to a decision, open or closed. */
 export class Signals implements ReportTransport {
-  /** Starts the id of each message that has none, so that this client knows its own among the refused. */
-  readonly prefix = `${randomUUID().slice(0, 18)}/`;
+  private readonly prefix = `${randomUUID().slice(0, 18)}/`;
   private sent = 0;
   private readonly budget?: HistoryBudget;
 
@@ -34,7 +33,8 @@ export class Signals implements ReportTransport {
 
   async deliverReport(givenId: string, name: SignalName, report: object): Promise<void> {
     const id = await this.records.resolveId(givenId);
-    await this.deliver(id, parseSignal(name, commitDigests(this.temporal.keyring.for(id), report)));
+    const keyring = await this.temporal.openKeyring();
+    await this.deliver(id, parseSignal(name, commitDigests(keyring.for(id), report)));
   }
 
   /** Resolves once Temporal has the signal. */

@@ -1,12 +1,12 @@
 import { Client, WorkflowClient } from '@temporalio/client';
-import { Keyring } from '../content/keyring.ts';
+import type { Keyring } from '../content/keyring.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 import { assertKnownOptions, type Duration, toMilliseconds } from '../decision/values.ts';
 import { CoreClient } from '../loopgrid/client.ts';
 import { type CoreSettings, coreSettingsIn } from '../loopgrid/settings.ts';
 import { type TemporalOptions, type TemporalSettings, temporalSettings } from '../namespace/environment.ts';
 import { withPlainPayloads } from '../namespace/plain-payloads.ts';
-import { checkedSecret, pinSecret } from '../namespace/secret.ts';
+import { checkedSecret, PinnedSecret } from '../namespace/secret.ts';
 import { openConnection } from './connection.ts';
 import { Diagnosis } from './diagnosis.ts';
 
@@ -32,13 +32,14 @@ export class TemporalConnection {
   /** Its queries are turned down by a closed workflow, whose result can be read with no worker. */
   readonly openWorkflows: WorkflowClient;
   readonly taskQueue: string;
+  /** Locked until the first call has gone through. */
   readonly keyring: Keyring;
   readonly timeoutMs: number;
   readonly settings: TemporalSettings;
   readonly core?: { client: CoreClient; workspaceId: string };
   readonly diagnosis: Diagnosis;
-  private readonly pin: () => Promise<void>;
-  private pinned?: Promise<void>;
+  private readonly secret: PinnedSecret;
+  private checking?: Promise<unknown>;
   /** One for each check, since the SDK never takes its listeners off a signal. */
   private pinning?: AbortController;
 
@@ -66,8 +67,8 @@ export class TemporalConnection {
       queryRejectCondition: 'NOT_OPEN',
     });
     this.taskQueue = taskQueue;
-    this.keyring = new Keyring(secret);
-    this.pin = () => pinSecret(this.client, secret);
+    this.secret = new PinnedSecret(this.client, secret);
+    this.keyring = this.secret.keyring;
   }
 
   /** Runs calls to Temporal under one deadline, once the secret is known to be the namespace's. */
@@ -81,7 +82,7 @@ export class TemporalConnection {
     // Halfway, so that the cause is known when the time is up.
     const slow = setTimeout(() => this.diagnosis.checkAttributes(this.client, deadline), (deadline - startedAt) / 2);
     const attempt = this.client.withDeadline(deadline, async () => {
-      await this.checkSecret();
+      if (this.keyring.isLocked) await this.checkSecret();
       return work();
     });
     try {
@@ -92,6 +93,16 @@ export class TemporalConnection {
       clearTimeout(timer);
       clearTimeout(slow);
     }
+  }
+
+  async openKeyring(): Promise<Keyring> {
+    if (this.keyring.isLocked) await this.call(async () => {});
+    return this.keyring;
+  }
+
+  /** Comes before sealing or granting, which must stop once the secret is rotated. Reports still go through then. */
+  async confirmSecret(deadline?: number): Promise<void> {
+    if (!this.secret.isFresh) await this.call(async () => this.secret.isFresh || this.checkSecret(), deadline);
   }
 
   requireCore(): NonNullable<TemporalConnection['core']> {
@@ -105,20 +116,21 @@ export class TemporalConnection {
   }
 
   /** Calls share one check, which has a deadline of its own, so that no call fails because another ran out of time. */
-  private checkSecret(): Promise<void> {
-    const share = (): Promise<void> => {
-      if (this.pinned) return this.pinned;
+  private checkSecret(): Promise<unknown> {
+    const share = (): Promise<unknown> => {
+      if (this.checking) return this.checking;
       this.pinning = new AbortController();
       const { signal } = this.pinning;
-      this.pinned = this.client
-        .withDeadline(Date.now() + this.timeoutMs, () => this.client.withAbortSignal(signal, this.pin))
-        .catch((error) => {
-          this.pinned = undefined;
-          throw error;
+      this.checking = this.client
+        .withDeadline(Date.now() + this.timeoutMs, () =>
+          this.client.withAbortSignal(signal, () => this.secret.confirm()),
+        )
+        .finally(() => {
+          this.checking = undefined;
         });
-      return this.pinned;
+      return this.checking;
     };
     // A check that was already under way had less time left than this call has.
-    return this.pinned ? this.pinned.catch(share) : share();
+    return this.checking ? this.checking.catch(share) : share();
   }
 }

@@ -46,6 +46,22 @@ export class ExactInput<Input = unknown> {
     return new ExactInput(input, dates);
   }
 
+  /** Like `parse`, for text from a caller, whose list of Dates could name any place, even on a prototype. */
+  static parseUntrusted(text: string): ExactInput {
+    const findOwn = (parent: unknown, key: unknown): unknown =>
+      typeof parent === 'object' && parent !== null && typeof key !== 'object' && Object.hasOwn(parent, key as string)
+        ? (parent as Record<string, unknown>)[key as string]
+        : undefined;
+    try {
+      const { input, dates } = JSON.parse(text);
+      const namesText = (path: Path): boolean => typeof path.reduce(findOwn, input) === 'string';
+      if (input !== undefined && dates.every(namesText)) return ExactInput.of(new ExactInput(input, dates).value());
+    } catch (error) {
+      if (error instanceof InvalidInputError) throw error;
+    }
+    throw new InvalidInputError('An exact input is the JSON text of {"input": …, "dates": [the path of each Date]}');
+  }
+
   toString(): string {
     return JSON.stringify({ input: this.json, dates: this.dates });
   }

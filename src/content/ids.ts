@@ -7,7 +7,7 @@ import type { Keyring } from './keyring.ts';
 export type SuccessorKind = NonNullable<DecisionStart['follows']>['kind'];
 
 /** An opaque name for where a call was made. An identity holds across scopes, so with one the scope plays no part. */
-export function deriveOrigin(keyring: Keyring, call: { scope: string; key?: string; identity?: string }): string {
+export function deriveOrigin(keyring: Keyring, call: { scope?: string; key?: string; identity?: string }): string {
   return keyring.name('origin', call.identity === undefined ? call.scope : null, call.key ?? null);
 }
 
@@ -15,10 +15,14 @@ export function deriveOrigin(keyring: Keyring, call: { scope: string; key?: stri
 export function deriveActionKey(
   keyring: Keyring,
   origin: string,
-  { tool, input, identity }: { tool: string; input: ExactInput; identity?: string },
+  { tool, input, identity }: { tool: string; input?: ExactInput; identity?: string },
 ): string {
-  const name = keyring.name('call', origin, tool, identity ?? null, identity === undefined ? input.sha256 : null);
+  const name = keyring.name('call', origin, tool, identity ?? null, identity === undefined ? input?.sha256 : null);
   return `${tool.replace(/[^\w.]+/g, '_').slice(0, 60)}-${name}`;
+}
+
+export function deriveIdentityKey(keyring: Keyring, action: { tool: string; identity: string; key?: string }): string {
+  return deriveActionKey(keyring, deriveOrigin(keyring, action), action);
 }
 
 /** A successor's id begins with that of the decision that it goes back to. */

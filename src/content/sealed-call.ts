@@ -4,6 +4,7 @@ import { LimitError } from '../decision/errors.ts';
 import { LIMITS } from '../decision/limits.ts';
 import type { DecisionStart } from '../decision/messages.ts';
 import type { DecisionRecord } from '../decision/record.ts';
+import type { SealedScope } from '../decision/stored.ts';
 import { toMilliseconds } from '../decision/values.ts';
 import type { ExactInput } from './exact-input.ts';
 import { deriveActionKey, deriveSuccessorId } from './ids.ts';
@@ -19,6 +20,7 @@ export type SchemaCheck = 'fit' | 'none';
 export interface CallContext {
   scope?: string;
   identity?: string;
+  reviewContext?: string;
   /** The input before the guard's schema converted it, as the text of an `ExactInput`. */
   given?: string;
   schemaCheck?: SchemaCheck;
@@ -42,6 +44,15 @@ export function openContext(keyring: Keyring, { id, action }: DecisionStart): Ca
   return action.sealedContext ? keyring.for(id).openJson('context', action.sealedContext) : {};
 }
 
+export function sealScope(keyring: Keyring, scope: string, caller?: string): SealedScope {
+  const key = keyring.name('scope', scope);
+  return { key, sealed: keyring.for(key).sealJson('scope', scope), caller };
+}
+
+export function openScope(keyring: Keyring, { key, sealed }: SealedScope): string {
+  return keyring.for(key).openJson('scope', sealed);
+}
+
 /** Release 0.1.0 did not note it, but there an action's key depends on the input only if the call had no identity. */
 export function hadIdentity(keyring: Keyring, record: DecisionRecord, start: DecisionStart): boolean {
   if (start.format !== 1) return Boolean(start.hasIdentity);
@@ -58,7 +69,7 @@ export function prepareEdit(keyring: Keyring, edited: DecisionRecord, start: Dec
   const id = deriveSuccessorId(keyring, edited.id, 'edit');
   const keys = keyring.for(id);
   const { tool, summary, inputCommitment = '' } = start.action;
-  const { scope } = openContext(keyring, start);
+  const { scope, reviewContext } = openContext(keyring, start);
   const { type, service, agent, authority, model, context, metadata, requestedBy, outcome, origin, caller } = start;
   return {
     ...{ type, service, agent, authority, model, context, metadata, requestedBy, outcome, origin, caller },
@@ -69,7 +80,7 @@ export function prepareEdit(keyring: Keyring, edited: DecisionRecord, start: Dec
       summary: summary && (start.editOf ? summary : `Edited from: ${summary}`.slice(0, LIMITS.textLength)),
       inputCommitment: keys.commit(input),
       sealedInput: keys.seal(input),
-      sealedContext: keys.sealJson('context', { scope } satisfies CallContext),
+      sealedContext: keys.sealJson('context', { scope, reviewContext } satisfies CallContext),
     },
     deadlines: { ...start.deadlines, open: start.deadlines?.authorized ?? EDIT_LIFE_MS },
     follows: { kind: 'edit', id: edited.id },

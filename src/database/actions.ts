@@ -10,6 +10,7 @@ import type { Lookup, LookupResult } from '../decision/stored.ts';
 import { findLastWord } from '../decision/successors.ts';
 import type { Queries } from './database.ts';
 import { type DecisionCopy, readDecision, writeRow } from './decisions.ts';
+import { addScope } from './settlements.ts';
 import type { Tables } from './tables.ts';
 
 type Action = Selectable<Tables['actions']>;
@@ -168,6 +169,10 @@ export async function saveDecision(
 
 export async function lookUp(queries: Queries, keyring: Keyring, lookup: Lookup): Promise<LookupResult> {
   if ('decision' in lookup) return readDecision(queries, keyring, lookup);
+  if ('waitingOn' in lookup) {
+    await queries.transaction().execute((transaction) => addScope(transaction, lookup.waitingOn, lookup.scope));
+    return {};
+  }
   if ('series' in lookup) {
     const series = await queries
       .selectFrom('series')

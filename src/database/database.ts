@@ -35,6 +35,8 @@ function explainFailure(error: unknown): unknown {
 
 /** The connection to the database. Nothing is read or written until it is known to be the namespace's own. */
 export class Database {
+  /** Can stop each write, by throwing. */
+  beforeWrite?: () => Promise<void>;
   private checked?: Promise<string>;
 
   private constructor(
@@ -74,7 +76,8 @@ export class Database {
   }
 
   /** One transaction. Only those that bring decisions in may run before the database is ready. */
-  write<Result>(work: (queries: Queries) => Promise<Result>, { mustBeReady = true } = {}): Promise<Result> {
+  async write<Result>(work: (queries: Queries) => Promise<Result>, { mustBeReady = true } = {}): Promise<Result> {
+    await this.beforeWrite?.();
     return this.read((queries) =>
       queries.transaction().execute(async (transaction) => {
         await this.assertUsable(transaction, mustBeReady);

@@ -10,6 +10,7 @@ import type { ToolRun } from '../decision/runs.ts';
 import type { LookupResult } from '../decision/stored.ts';
 import { personKey } from '../decision/values.ts';
 import type { Queries } from './database.ts';
+import { noteHold } from './settlements.ts';
 import { type DecisionsTable, type Tables, toFlag } from './tables.ts';
 
 export const ANYONE = '*';
@@ -99,6 +100,7 @@ export async function writeRow(queries: Queries, keyring: Keyring, copy: Decisio
     .returning('id')
     .executeTakeFirst();
   if (!written || record.verdict?.decision !== 'human_approval_required') return;
+  await noteHold(queries, keyring, record);
   await queries.deleteFrom('reviewers').where('decision_id', '=', record.id).execute();
   if (record.state === 'awaiting_review') await queries.insertInto('reviewers').values(listReviewers(record)).execute();
 }

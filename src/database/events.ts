@@ -2,7 +2,8 @@
 
 import type { Keyring } from '../content/keyring.ts';
 import type { TimelineEntry } from '../decision/evidence.ts';
-import { canonicalJson, parseJson } from '../loopgrid/canonical.ts';
+import { canonicalJson } from '../loopgrid/canonical.ts';
+import { parseJson } from '../loopgrid/parse-json.ts';
 import type { Receipt } from '../loopgrid/wire.ts';
 import type { Queries } from './database.ts';
 

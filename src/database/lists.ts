@@ -1,11 +1,13 @@
 import { type Expression, type ExpressionBuilder, type SqlBool, sql } from 'kysely';
 import { ATTENTION, type Attention } from '../decision/attention.ts';
 import type { DecisionRow, ParsedFilter, ParsedListOptions } from '../decision/lists.ts';
+import type { Asker } from '../decision/ownership.ts';
 import { isoTime } from '../decision/record.ts';
 import { reviewerKeys } from '../decision/review-rule.ts';
 import { personKey } from '../decision/values.ts';
 import type { Queries } from './database.ts';
 import { ANYONE } from './decisions.ts';
+import { matchAsker } from './ownership.ts';
 import { type Tables, toFlag } from './tables.ts';
 
 type Builder = ExpressionBuilder<Tables, 'decisions'>;
@@ -66,7 +68,11 @@ const ORDERS = {
   oldest: ['started_at', 'asc'],
 } as const;
 
-export async function listDecisions(queries: Queries, options: ParsedListOptions): Promise<DecisionRow[]> {
+export async function listDecisions(
+  queries: Queries,
+  options: ParsedListOptions,
+  asker: Asker = {},
+): Promise<DecisionRow[]> {
   const { order, after, limit, ...filter } = options;
   const [column, direction] = ORDERS[order];
   const rows = await queries
@@ -75,6 +81,7 @@ export async function listDecisions(queries: Queries, options: ParsedListOptions
     .select(['started_at', 'listed_at', 'deadline', 'is_escalated', 'has_successor'])
     .select(['has_failed', 'is_uncertain', 'has_incident', 'is_stuck', 'is_failing'])
     .where((eb) => match(eb, filter))
+    .where(matchAsker(asker))
     .where(column, 'is not', null)
     .$if(after !== undefined, (query) => {
       const [, position, id] = /^(\d+)\/(.*)$/.exec(after ?? '') ?? [];
@@ -111,11 +118,12 @@ export async function listDecisions(queries: Queries, options: ParsedListOptions
   });
 }
 
-export async function countDecisions(queries: Queries, filter: ParsedFilter): Promise<number> {
+export async function countDecisions(queries: Queries, filter: ParsedFilter, asker: Asker = {}): Promise<number> {
   const { count } = await queries
     .selectFrom('decisions')
     .select(({ fn }) => fn.countAll().as('count'))
     .where((eb) => match(eb, filter))
+    .where(matchAsker(asker))
     .executeTakeFirstOrThrow();
   return Number(count);
 }

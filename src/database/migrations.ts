@@ -1,4 +1,5 @@
 import { type ColumnDataType, type CreateTableBuilder, type Kysely, type Migration, Migrator, sql } from 'kysely';
+import { createSettlementTables } from './settlements.ts';
 
 /** Whole milliseconds fit it exactly, and both drivers read it as a number, which PostgreSQL's does not for `bigint`. */
 const TIME = 'double precision';
@@ -115,6 +116,7 @@ const MIGRATIONS: Record<string, Migration> = {
   '001-actions': { up: createActionTables },
   '002-decisions': { up: createDecisionTables },
   '003-upkeep': { up: createUpkeepTables },
+  '005-settlements': { up: createSettlementTables },
 };
 
 /** The migrations that the database lacks, and those that it has from a later release. It changes nothing. */

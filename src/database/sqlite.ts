@@ -40,6 +40,8 @@ async function openFile(file: string, mayCreate: boolean): Promise<SqliteDatabas
   await retryWhileLocked(() =>
     db.exec('pragma busy_timeout = 0; pragma journal_mode = wal; pragma synchronous = full'),
   );
+  // As in PostgreSQL.
+  db.exec('pragma case_sensitive_like = on');
   const statements = new LRUCache<string, SqliteStatement>({
     max: 200,
     memoMethod: (text) => db.prepare(text) as unknown as SqliteStatement,

@@ -34,6 +34,12 @@ export interface Tables {
   decisions: DecisionsTable;
   /** For a decision that awaits review: the names and groups that may give it, and the people who may not. */
   reviewers: { decision_id: string; entry: string; may_review: Flag };
+  /** Each decision that was held. `settlement` is JSON that says how it was settled. */
+  holds: { decision_id: string; settlement: string | null; settled_at: number | null };
+  /** The scopes that were told to wait on a held decision. */
+  scopes: { decision_id: string; scope_key: string; sealed_scope: string; caller: string | null };
+  /** When a consumer may next be told a settlement for a scope. `due_at` is null once its handler has resolved. */
+  deliveries: { consumer: string; decision_id: string; scope_key: string; due_at: number | null };
   /** Each event that Core has signed. `sealed` is a `StoredEvent`. */
   events: { event_id: string; decision_id: string; seq: number; occurred_at: number; sealed: string };
 }

@@ -5,6 +5,7 @@ import { incidentEvent } from './evidence.ts';
 import type { Journal } from './journal.ts';
 import { LIMITS } from './limits.ts';
 import type { AuthorizeRequest } from './messages.ts';
+import { belongsToAnother } from './ownership.ts';
 import { type DecisionRecord, type ExecutionStatus, hasIncident, isFinal } from './record.ts';
 import { isFailure } from './runs.ts';
 
@@ -25,7 +26,7 @@ export type GateRefusal = Refusal & {
 /** `authorized` answers `checkOnly`, and is no grant. */
 export type GateAnswer = { status: 'granted'; idempotencyKey: string } | { status: 'authorized' } | GateRefusal;
 
-export type Call = Pick<AuthorizeRequest, 'tool' | 'inputCommitment' | 'currentVerdict' | 'caller'>;
+export type Call = Pick<AuthorizeRequest, 'tool' | 'inputCommitment' | 'currentVerdict' | 'caller' | 'reach'>;
 
 const SPENT: Record<ExecutionStatus, string> = {
   running: 'The action has already started and has not returned yet',
@@ -46,9 +47,9 @@ export function differs({ action }: DecisionRecord, { tool, inputCommitment }: C
   return action.inputCommitment !== undefined && (action.tool !== tool || action.inputCommitment !== inputCommitment);
 }
 
-/** A decision that came through the server answers only to the token that proposed it, and to trusted applications. */
-export function belongsToAnother(record: DecisionRecord, caller: string | undefined): boolean {
-  return caller !== undefined && record.caller !== undefined && caller !== record.caller;
+/** All that a token is told of an action whose decision is another's, whatever input it asks with. */
+export function refuseStranger(execution?: ExecutionStatus): Refusal {
+  return execution ? refuseAsSpent(execution) : deny('Another caller has proposed this action');
 }
 
 export function addReason(lead: string, reason: string | undefined): string {
@@ -70,18 +71,18 @@ function explainEnding(record: DecisionRecord): Refusal {
 /** Why this call gets no grant, or undefined if the decision's own record is no obstacle. */
 export function findRefusal(record: DecisionRecord, call: Call): GateRefusal | undefined {
   const { state, execution, verdict, memory } = record;
-  const isStranger = belongsToAnother(record, call.caller);
+  const isStranger = belongsToAnother(record, call);
   if (!record.action.inputCommitment) return deny('The decision proposes no exact input, so it gives no grant');
   if (execution) {
     const mayHaveBeenRetried = execution.status === 'failed' || memory.outcomes > 1 || memory.effect?.isFailed;
-    const refusal = differs(record, call) ? deny(ALREADY_RAN) : refuseAsSpent(execution.status);
+    const refusal = differs(record, call) && !isStranger ? deny(ALREADY_RAN) : refuseAsSpent(execution.status);
     return mayHaveBeenRetried ? { ...refusal, isOver: true } : refusal;
   }
   if (isFinal(state)) {
     const isOwnCall = !isStranger && !differs(record, call);
     return { ...(isOwnCall ? explainEnding(record) : deny(`This action's decision is ${state}`)), isOver: true };
   }
-  if (isStranger) return deny('Another proposal for this action is waiting');
+  if (isStranger) return refuseStranger();
   if (differs(record, call)) return deny('Another proposal for this action, with other input, is waiting');
   if (call.currentVerdict?.decision === 'blocked' && verdict) {
     return deny(addReason('The policy now blocks this action', call.currentVerdict.reason));
@@ -114,7 +115,7 @@ function isCollecting(journal: Journal, request: AuthorizeRequest): boolean {
     memory.grant.attempt === request.attempt &&
     memory.grant.collections < LIMITS.grantCollections &&
     memory.effect === undefined &&
-    !(journal.isReset || request.checkOnly || belongsToAnother(journal.record, request.caller)) &&
+    !(journal.isReset || request.checkOnly || belongsToAnother(journal.record, request)) &&
     !differs(journal.record, request)
   );
 }
@@ -146,7 +147,7 @@ export function planRequest(journal: Journal, request: AuthorizeRequest, now: nu
   }
   if (journal.isReset && !isFinal(state) && !record.execution) return 'end_reset_run';
   const mayFlag = !isFinal(state) && memory.mismatches.length < LIMITS.mismatchIncidents;
-  if (mayFlag && !belongsToAnother(record, request.caller) && isNewMismatch(journal, request)) return 'flag_mismatch';
+  if (mayFlag && !belongsToAnother(record, request) && isNewMismatch(journal, request)) return 'flag_mismatch';
   const refusal = findRefusal(record, request);
   if (refusal && refusal.status !== 'pending') return refusal;
 

@@ -16,4 +16,5 @@ export const LIMITS = {
   /** Older refusals are only counted. */
   listedRefusals: 100,
   textLength: 4000,
+  reviewContextLength: 10_000,
 } as const;

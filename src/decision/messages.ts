@@ -1,4 +1,6 @@
 import * as z from 'zod';
+import { LIMITS } from './limits.ts';
+import { reachSchema } from './ownership.ts';
 import {
   durationSchema,
   type Json,
@@ -6,12 +8,15 @@ import {
   nameSchema,
   objectSchema,
   personSchema,
+  shorten,
   textSchema,
 } from './values.ts';
 import { reviewRuleSchema, VERDICTS, type Verdict, verdictSchema } from './verdict.ts';
 
 export const decisionIdSchema = nameSchema(200);
 export const toolSchema = nameSchema(128);
+/** Text for a reviewer. A long one, such as a whole conversation, is cut and does not stop the call. */
+export const reviewContextSchema = z.string().transform((text) => shorten(text, LIMITS.reviewContextLength));
 export const commitmentSchema = z.string().regex(/^hmac-sha256:[0-9a-f]{64}$/, 'expected hmac-sha256:<64 hex digits>');
 
 const messageId = nameSchema(128).optional();
@@ -122,6 +127,7 @@ export const authorizeSchema = z.strictObject({
     .optional() as z.ZodOptional<z.ZodType<Verdict>>,
   /** The name of the token that asks, if the request came through the server. */
   caller: personSchema.optional(),
+  reach: reachSchema.optional(),
   /** These two are for a reviewer's edit, which has no place until a caller has judged it. */
   place: placeSchema.optional(),
   summary: textSchema.optional(),

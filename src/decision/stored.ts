@@ -5,9 +5,20 @@ import type { DecisionRecord } from './record.ts';
 import type { ToolRun } from './runs.ts';
 import type { ReviewRule } from './verdict.ts';
 
+/** A scope as the database keeps it: a keyed hash, the sealed text, and the name of the token that asked in it. */
+export interface SealedScope {
+  key: string;
+  sealed: string;
+  caller?: string;
+}
+
 export type Lookup =
   /** By our id or Core's. */
-  { decision: string; withStart?: boolean } | { action: string } | { series: string };
+  | { decision: string; withStart?: boolean }
+  | { action: string }
+  | { series: string }
+  /** Asks nothing, but notes that a scope waits on a held decision. */
+  | { waitingOn: string; scope: SealedScope };
 
 /** Each record is a copy, which can trail its workflow. */
 export interface LookupResult {

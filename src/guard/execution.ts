@@ -39,6 +39,8 @@ export interface Grant<Input> extends Answer {
   idempotencyKey: string;
   /** The name under which the call is recorded. */
   call: string;
+  /** After `resume` or `retry`: the scope of the call that opened the decision. */
+  scope?: string;
   /** Never throws. */
   report(result: Pick<ToolReturn, 'output' | 'error' | 'uncertain'>): Promise<void>;
 }

@@ -23,6 +23,8 @@ export interface Proposal extends Partial<Candidate> {
   /** The first decision that a reviewer edited on the way to this one. */
   editOf?: string;
   hasIdentity: boolean;
+  /** Of the call that opened it. */
+  scope?: string;
   /** An application started it, so no guard would have proposed it. */
   isStarted: boolean;
 }
@@ -47,6 +49,9 @@ export interface GrantRequest {
   target: Target;
   judgement: Judgement;
   modelTurn?: ModelTurn;
+  reviewContext?: string;
+  /** The scope of the call that has gone on to this named decision. */
+  scope?: string;
   /** Starts the decision and says where it stands, but takes no grant. */
   checkOnly?: boolean;
   /** The caller will wait if the answer is `pending`, so that answer may come from a copy. */
@@ -70,8 +75,8 @@ export interface Gate {
   declineEdit(decisionId: string, reason: string): Promise<void>;
   /** Resolves with true once the decision no longer waits for a verdict or a review, or with false at `until`. */
   waitWhilePending(decisionId: string, until: number, signal?: AbortSignal): Promise<boolean>;
-  /** The ids of the approved and edited decisions that wait for this guard, oldest first. */
-  listRunnable(guard: { tool: string; type: string; agentId: string }): AsyncIterable<string>;
+  /** The ids of the approved and edited decisions that wait for this guard, oldest first. It may wait a little for one. */
+  listRunnable(guard: { tool: string; type: string; agentId: string }, signal: AbortSignal): AsyncIterable<string>;
   /** Background work that must end before the connection does. */
   readonly beforeClose: Set<() => Promise<void>>;
 }

@@ -1,6 +1,6 @@
 import { ExactInput } from '../content/exact-input.ts';
 import { InvalidInputError } from '../decision/errors.ts';
-import { type About, aboutSchema, decisionIdSchema, toolSchema } from '../decision/messages.ts';
+import { type About, aboutSchema, decisionIdSchema, reviewContextSchema, toolSchema } from '../decision/messages.ts';
 import { assertKnownOptions, parseLabel, parseMessage } from '../decision/values.ts';
 import { type Grant, orUnavailable, type Withheld } from './execution.ts';
 import type { Answer, Gate, Ready } from './gate.ts';
@@ -72,6 +72,10 @@ export class Guard<Input> {
       key: key === undefined || key === '' ? key : parseLabel(key, "A guarded call's key"),
       repeatable,
     };
+    if (rest.reviewContext !== undefined && typeof rest.reviewContext !== 'string') {
+      throw new InvalidInputError("A guarded call's reviewContext must be text");
+    }
+    rest.reviewContext &&= reviewContextSchema.parse(rest.reviewContext);
     const candidate = await checkNewInput(this.options.schema, raw);
     if ('status' in candidate) return { ...candidate, decisionId: '' };
     const about = { ...this.about, requestedBy };
@@ -96,6 +100,6 @@ export class Guard<Input> {
     }
     if (!input) return { status: 'denied', reason: NOT_SEALED, decisionId };
     const answer = await seekGrant(gate, this.judge, toSubject(proposal, kind, input), { ...options, about, tool });
-    return answer as Grant<Input> | Withheld;
+    return (answer.status === 'granted' ? { ...answer, scope: proposal.scope } : answer) as Grant<Input> | Withheld;
   }
 }

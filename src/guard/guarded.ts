@@ -1,7 +1,8 @@
+import type { Runner } from './background.ts';
 import { execute, type Result, type Tool } from './execution.ts';
 import type { Guard } from './guard.ts';
 import type { CallOptions, ResumeOptions } from './options.ts';
-import { type Runner, type RunnerOptions, runApproved } from './run-approved.ts';
+import { type RunnerOptions, runApproved } from './run-approved.ts';
 
 export interface Guarded<Input, Output> {
   (input: Input, options: CallOptions): Promise<Result<Output>>;
@@ -10,7 +11,7 @@ export interface Guarded<Input, Output> {
   /** After a run that had no effect: a successor with the same input, and a fresh verdict. */
   retry(decisionId: string, input: Input, options?: ResumeOptions): Promise<Result<Output>>;
   /** Keeps running this tool's approved and edited decisions, those settled before it began included. */
-  runApproved(options?: RunnerOptions<Output>): Runner;
+  runApproved(options?: RunnerOptions<Output, Input>): Runner;
 }
 
 export function guarded<Input, Output>(guard: Guard<Input>, tool: Tool<Input, Output>): Guarded<Input, Output> {
@@ -23,6 +24,6 @@ export function guarded<Input, Output>(guard: Guard<Input>, tool: Tool<Input, Ou
   return Object.assign(call, {
     resume,
     retry,
-    runApproved: (options?: RunnerOptions<Output>) => runApproved(guard, resume, options),
+    runApproved: (options?: RunnerOptions<Output, Input>) => runApproved(guard, tool, options),
   });
 }

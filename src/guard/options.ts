@@ -37,7 +37,9 @@ export interface CallOptions extends ResumeOptions {
   repeatable?: boolean;
   /** The person on whose behalf the call is made, who may not review it. */
   requestedBy?: string;
+  /** Text for the reviewer, such as what the customer wrote. It is sealed like the input. */
+  reviewContext?: string;
 }
 
 export const RESUME_OPTIONS = ['wait', 'signal', 'modelTurn'] as const;
-export const CALL_OPTIONS = ['scope', 'key', 'repeatable', 'requestedBy', ...RESUME_OPTIONS] as const;
+export const CALL_OPTIONS = ['scope', 'key', 'repeatable', 'requestedBy', 'reviewContext', ...RESUME_OPTIONS] as const;

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { readOr } from '../content/describe.ts';
 import { LimitError, UnavailableError } from '../decision/errors.ts';
@@ -33,8 +34,6 @@ interface Lane {
 }
 
 export interface ReportTransport {
-  /** An id makes it safe to send a report again when the first answer was lost. */
-  nextId(): string;
   /** Resolves once Temporal has the report, which `Reports` described. */
   deliverReport(decisionId: string, name: SignalName, report: object): Promise<void>;
 }
@@ -56,6 +55,9 @@ function readOwnMessage(error: unknown): string | undefined {
 export class ReportQueue {
   /** The earliest failures; `failureCount` counts them all. */
   readonly failures: DeliveryFailure[] = [];
+  /** An id makes it safe to send a report again. By this start the client knows its own among the refused. */
+  readonly idPrefix = `${randomUUID().slice(0, 18)}/`;
+  private posted = 0;
   failureCount = 0;
   queued = 0;
   private queuedReturns = 0;
@@ -88,7 +90,7 @@ export class ReportQueue {
       if (isFull && name !== RETURN) throw new LimitError(`${MOST_QUEUED} messages are already waiting for Temporal`);
       const message = compose();
       if (isFull && message.content) message.content = { omitted: 'too many reports were waiting for Temporal' };
-      message.messageId ??= this.transport.nextId();
+      message.messageId ??= this.idPrefix + this.posted++;
       const lane = this.openLane(decisionId);
       const giveUpAt = Date.now() + KEEP_TRYING_MS;
       // The agent goes on first.

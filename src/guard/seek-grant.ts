@@ -12,7 +12,7 @@ export interface Subject extends Candidate {
 
 export type Judge = (subject: Subject, signal?: AbortSignal) => Promise<Judgement | Refusal>;
 
-export type SeekOptions = WaitOptions & Omit<GrantRequest, 'target' | 'judgement' | 'willWait'>;
+export type SeekOptions = WaitOptions & Omit<GrantRequest, 'target' | 'judgement' | 'willWait' | 'scope'>;
 
 /** Far more than reviewers make. It only ends a circle of edits that lead back to one another. */
 const MOST_EDITS = 50;
@@ -24,6 +24,7 @@ const MOST_EDITS = 50;
 export async function seekGrant(gate: Gate, judge: Judge, first: Subject, options: SeekOptions): Promise<Answer> {
   const { wait = 0, signal, ...request } = options;
   const until = Date.now() + toMilliseconds(wait);
+  const scope = first.target.kind === 'call' ? first.target.scope : undefined;
   let subject = first;
   let editOf = first.proposal?.editOf;
 
@@ -37,7 +38,7 @@ export async function seekGrant(gate: Gate, judge: Judge, first: Subject, option
     signal?.throwIfAborted();
 
     const willWait = Date.now() < until && waits === 0;
-    const answer = await orUnavailable(decisionId, () => gate.ask({ ...request, target, judgement, willWait }));
+    const answer = await orUnavailable(decisionId, () => gate.ask({ ...request, target, judgement, willWait, scope }));
 
     if (answer.status === 'proposed') {
       if (++edits > MOST_EDITS) return { status: 'denied', reason: "Reviewers' edits lead in a circle", decisionId };

@@ -1,16 +1,18 @@
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
-import type { Decision } from '../client/decision.ts';
 import type { ModelTurn } from '../content/reports.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 import { isAsyncGenerator, type Result, type ToolContext, whenReturned } from '../guard/execution.ts';
+import type { DecisionHandle } from '../guard/handle.ts';
 
 export interface RunOptions {
   /** What the run belongs to, such as a ticket or a conversation. Equal guarded calls in one scope are one decision. */
   scope?: string;
   /** The person on whose behalf the agent acts, who may not review its calls. */
   requestedBy?: string;
+  /** Text for the reviewer of a held call, such as what the customer wrote. It is sealed like the input. */
+  reviewContext?: string;
   /** The decision to which observed tools and recorded models report. */
-  decision?: Decision;
+  decision?: DecisionHandle;
   /** Told the result of each guarded call, and of each pause. */
   onResult?: (result: Result<unknown> & { tool: string }) => void;
 }

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import type { Decision } from '../client/decision.ts';
 import type { ToolReturn } from '../content/reports.ts';
 import { toolSchema } from '../decision/messages.ts';
 import { parseMessage } from '../decision/values.ts';
 import { isAsyncGenerator, reportAtEnd, wasAborted, whenReturned } from '../guard/execution.ts';
+import type { DecisionHandle } from '../guard/handle.ts';
 import { currentRun } from './agent-run.ts';
 import type { ToolCall } from './tool-guard.ts';
 
@@ -11,7 +11,7 @@ export interface ObserveOptions<Context = unknown> {
   /** The tool's name in the evidence. */
   tool: string;
   /** Finds the decision in what the framework passes to the tool. @default the decision of `withRun` */
-  decision?: (context: Context) => Decision | undefined;
+  decision?: (context: Context) => DecisionHandle | undefined;
 }
 
 export type Observer<Context> = <Output>(call: ToolCall<Context>, tool: () => Output) => Output;

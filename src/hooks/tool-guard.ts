@@ -91,7 +91,14 @@ export class ToolGuard<Input, Context> {
     const scope = this.options.scope?.(context) ?? run?.scope;
     if (!scope)
       throw new InvalidInputError(`${tool} has no scope. Start the agent inside withRun({ scope }), or set \`scope\``);
-    const options = { scope, wait, signal, requestedBy: run?.requestedBy, modelTurn: turnOf(id) };
+    const options = {
+      scope,
+      wait,
+      signal,
+      requestedBy: run?.requestedBy,
+      reviewContext: run?.reviewContext,
+      modelTurn: turnOf(id),
+    };
     if (!repeatable) return ask(options);
     if (id || earlierUses) return ask({ ...options, key: JSON.stringify([id || null, earlierUses?.() ?? 0]) });
     return ask({ ...options, repeatable });

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { z } from 'zod';
-import { isJsonObject, parseJson } from '../loopgrid/canonical.ts';
+import { isJsonObject } from '../loopgrid/canonical.ts';
+import { parseJson } from '../loopgrid/parse-json.ts';
 import { ACTOR_TYPES, EVENT_TYPES, type Payload, PRIVACY_MODES } from '../loopgrid/wire.ts';
 import { Refusal } from './ledger.ts';
 

@@ -1,4 +1,5 @@
-import { isJsonObject, parseJson } from '../loopgrid/canonical.ts';
+import { isJsonObject } from '../loopgrid/canonical.ts';
+import { parseJson } from '../loopgrid/parse-json.ts';
 import { isSignedEvent } from '../loopgrid/proof.ts';
 import type { OpenedEvent } from '../loopgrid/summary.ts';
 import type { Receipt } from '../loopgrid/wire.ts';

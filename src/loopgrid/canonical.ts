@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { createRequire } from 'node:module';
 
 /** A parsed number that a plain one would change, such as `1.0` or a 20-digit integer. */
 export class ExactNumber {
@@ -20,14 +19,14 @@ export class ExactNumber {
 }
 
 /** Python's notation for a float, which turns to an exponent sooner than JavaScript's does. */
-function floatText(value: number): string {
+export function floatText(value: number): string {
   if (value === 0) return Object.is(value, -0) ? '-0.0' : '0.0';
   const size = Math.abs(value);
   if (size < 1e-4 || size >= 1e16) return value.toExponential().replace(/([+-])(\d)$/, '$10$2');
   return Number.isInteger(value) ? `${value}.0` : String(value);
 }
 
-function numberText(value: number): string {
+export function numberText(value: number): string {
   if (!Number.isFinite(value)) return 'null';
   return Number.isInteger(value) ? String(value) : floatText(value);
 }
@@ -91,25 +90,6 @@ function write(value: unknown, mayConvert = true): string | undefined {
  */
 export function canonicalJson(value: unknown): string {
   return write(value) ?? 'null';
-}
-
-function parseNumber(text: string): number | ExactNumber {
-  const value = Number(text);
-  const isFloat = /[.e]/i.test(text);
-  if (isFloat && !Number.isFinite(value)) throw new SyntaxError('A number is too large');
-  const canonical = isFloat ? floatText(value) : text;
-  return canonical === numberText(value) || canonical === '-0' ? value : new ExactNumber(canonical);
-}
-
-const FLOAT_OR_LONG_INTEGER = /(?:^|[:,[])\s*-?(?:\d{16,}|\d+[.eE][\d.eE+-]*)\s*(?:[,}\]]|$)/;
-let lossless: typeof import('lossless-json') | undefined;
-
-/** Parses JSON so that `canonicalJson` of the result is what Core makes of the same text. */
-export function parseJson(text: string): unknown {
-  if (!FLOAT_OR_LONG_INTEGER.test(text)) return JSON.parse(text);
-  // Loaded on first use, because agents import this file and never parse.
-  lossless ??= createRequire(import.meta.url)('lossless-json') as typeof import('lossless-json');
-  return lossless.parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
 }
 
 export function isJsonObject(value: unknown): value is Record<string, unknown> {

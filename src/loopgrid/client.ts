@@ -2,7 +2,8 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { canonicalJson, isJsonObject, parseJson } from './canonical.ts';
+import { canonicalJson, isJsonObject } from './canonical.ts';
+import { parseJson } from './parse-json.ts';
 import type {
   AppendEventRequest,
   CreateDecisionRequest,

@@ -69,13 +69,14 @@ async function hasDecisions(client: Client): Promise<boolean> {
 export interface DatabaseOptions {
   client: Client;
   keyring: Keyring;
+  /** For a keyring that may still be locked at the database's first use. */
+  unlock?: () => Promise<unknown>;
   /** Workers and servers make the tables, bring them up to date, and pin the database. Others only read. */
   setsUp: boolean;
 }
 
 /** Opens the namespace's database. Its first use throws a `DatabaseMismatchError` if the address names another. */
-export function openDatabase(url: string, { client, keyring, setsUp }: DatabaseOptions): Promise<Database> {
-  const owner = nameOwner(client, keyring);
+export function openDatabase(url: string, { client, keyring, unlock, setsUp }: DatabaseOptions): Promise<Database> {
   const askTemporal = <Answer>(question: () => Promise<Answer>): Promise<Answer> =>
     client.withDeadline(Date.now() + ANSWER_MS, question).catch((cause) => {
       const fault = findLastingFault(cause, { namespace: client.options.namespace });
@@ -85,6 +86,8 @@ export function openDatabase(url: string, { client, keyring, setsUp }: DatabaseO
     });
 
   async function identify(queries: Queries): Promise<string> {
+    if (unlock && keyring.isLocked) await askTemporal(unlock);
+    const owner = nameOwner(client, keyring);
     const pin = await askTemporal(() => readDatabasePin(client));
     const found = await readInstallation(queries);
     if (pin) assertIsPinned(client, found, pin);

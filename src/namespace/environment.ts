@@ -1,36 +1,16 @@
-import { existsSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { InvalidInputError } from '../decision/errors.ts';
 import { DEFAULT_TASK_QUEUE } from '../decision/names.ts';
+import { runningDev } from '../remote/dev-file.ts';
 
 export type Environment = Record<string, string | undefined>;
-
-/** Where `dev` leaves its settings for other processes in the same folder. */
-export const DEV_FILE = join('.loopgrid', 'dev.json');
-
-export interface DevFile {
-  pid: number;
-  env: Record<string, string>;
-}
-
-export function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch {
-    return false;
-  }
-}
-
-export function runningDev(file = DEV_FILE): DevFile | undefined {
-  const dev: DevFile | undefined = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : undefined;
-  return dev && isAlive(dev.pid) ? dev : undefined;
-}
 
 /** Each can also be given as a file, by its name and `_FILE`, which is how containers are handed secrets. */
 const SECRET_SETTINGS = [
   'LOOPGRID_API_KEY',
   'LOOPGRID_TEMPORAL_SECRET',
+  'LOOPGRID_TEMPORAL_NEW_SECRET',
   'LOOPGRID_TEMPORAL_REVIEW_KEY',
   'LOOPGRID_TEMPORAL_DATABASE_URL',
 ];

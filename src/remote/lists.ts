@@ -4,7 +4,7 @@ import type { ServerConnection } from './server.ts';
 /** The most that the server gives in one answer. */
 const PAGE_ROWS = 1000;
 
-function toQuery({ reviewer, ...options }: Partial<ParsedListOptions>): Record<string, string> {
+export function toQuery({ reviewer, ...options }: Partial<ParsedListOptions>): Record<string, string> {
   const fields = { ...options, reviewer: reviewer?.name, groups: reviewer?.groups && JSON.stringify(reviewer.groups) };
   const given = Object.entries(fields).filter(([, value]) => value !== undefined);
   return Object.fromEntries(

@@ -63,9 +63,11 @@ export function serverApp(services: Services): Hono {
   app.get('/health', (c) => c.json({ status: 'ok' }));
   app.get('/ready', async (c) => {
     const { temporal } = services.decisions.session;
-    const reachesTemporal = await temporal
-      .call(() => temporal.client.workflowService.getSystemInfo({}), Date.now() + READY_MS)
-      .then(Boolean, () => false);
+    const deadline = Date.now() + READY_MS;
+    const reachesTemporal = await Promise.all([
+      temporal.confirmSecret(deadline),
+      temporal.call(() => temporal.client.workflowService.getSystemInfo({}), deadline),
+    ]).then(Boolean, () => false);
     if (reachesTemporal && !services.stopping.aborted) return c.json({ status: 'ok' });
     throw new Problem('unavailable', reachesTemporal ? 'The server is stopping' : 'Temporal cannot be used');
   });

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
+import { type Reach, reachSchema } from '../decision/ownership.ts';
 import type { DecisionStatus } from '../decision/record.ts';
 import { type Identity, type Reviewer, whyReviewIsRefused } from '../decision/review-rule.ts';
 import { personSchema } from '../decision/values.ts';
@@ -14,25 +15,33 @@ export const PERSON_ROLES: Role[] = ['reviewer', 'operator'];
 export interface Caller extends Identity {
   name: string;
   roles: Role[];
+  /** The limits of an agent's token. */
+  reach?: Reach;
 }
 
 export const groupsSchema = z.array(personSchema).max(100);
 const roleSchema = z.string().trim().toLowerCase().pipe(z.enum(ROLES));
 
-const tokenSchema = z.strictObject({
-  name: personSchema,
-  role: z
-    .preprocess((role) => (Array.isArray(role) ? role : [role]), z.array(roleSchema).min(1))
-    .refine(
-      (roles) => roles.length === 1 || roles.every((role) => PERSON_ROLES.includes(role)),
-      'only reviewer and operator can share a token',
-    ),
-  token: z
-    .string()
-    .trim()
-    .regex(/^[!-~]{24,}$/, 'expected 24 or more ASCII characters with no spaces; `openssl rand -hex 32` makes one'),
-  groups: groupsSchema.optional(),
-});
+const tokenSchema = z
+  .strictObject({
+    name: personSchema,
+    role: z
+      .preprocess((role) => (Array.isArray(role) ? role : [role]), z.array(roleSchema).min(1))
+      .refine(
+        (roles) => roles.length === 1 || roles.every((role) => PERSON_ROLES.includes(role)),
+        'only reviewer and operator can share a token',
+      ),
+    token: z
+      .string()
+      .trim()
+      .regex(/^[!-~]{24,}$/, 'expected 24 or more ASCII characters with no spaces; `openssl rand -hex 32` makes one'),
+    groups: groupsSchema.optional(),
+    ...reachSchema.shape,
+  })
+  .refine(
+    ({ role, agents, tools }) => role.includes('agent') || !(agents || tools),
+    "only an agent's token has agents or tools",
+  );
 
 export const tokensSchema = z
   .array(tokenSchema)
@@ -47,9 +56,9 @@ export function digestOf(token: string): string {
 
 export function callersByDigest(tokens: TokenSetting[]): Map<string, Caller> {
   return new Map(
-    tokens.map(({ token, name, role, groups }) => [
+    tokens.map(({ token, name, role, groups, agents, tools }) => [
       digestOf(token),
-      { name, roles: role, groups, identifiedBy: 'token' },
+      { name, roles: role, groups, identifiedBy: 'token', reach: (agents || tools) && { agents, tools } },
     ]),
   );
 }

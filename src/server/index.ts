@@ -9,8 +9,8 @@ import type { ConnectOptions } from '../client/temporal.ts';
 import { UnavailableError } from '../decision/errors.ts';
 import { requireDatabaseUrl, temporalSettings } from '../namespace/environment.ts';
 import { serverApp } from './app.ts';
-import { callersByDigest } from './credentials.ts';
 import type { ServerSettings } from './settings.ts';
+import { Tokens } from './tokens.ts';
 
 export interface RunningServer {
   /** The address that it listens on. */
@@ -56,7 +56,7 @@ export async function startServer(settings: ServerSettings, connection: ConnectO
       decisions,
       signer,
       settings,
-      callers: callersByDigest(settings.tokens),
+      callers: new Tokens(settings),
       publicUrl: new URL(settings.publicUrl ?? url).origin,
       stopping: stopping.signal,
     });

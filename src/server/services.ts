@@ -10,7 +10,7 @@ export interface Services {
   decisions: DecisionClient;
   signer: ReviewSigner;
   /** By the digest of their token. */
-  callers: Map<string, Caller>;
+  callers: Pick<Map<string, Caller>, 'get'>;
   settings: ServerSettings;
   /** The origin at which people reach the server. */
   publicUrl: string;

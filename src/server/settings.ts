@@ -1,11 +1,11 @@
-import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import * as z from 'zod';
 import { InvalidInputError } from '../decision/errors.ts';
 import { parseMessage } from '../decision/values.ts';
 import type { Policy } from '../decision/verdict.ts';
-import { type TokenSetting, tokensSchema } from './credentials.ts';
+import type { TokenSetting } from './credentials.ts';
+import { parseTokens, readTokensFile } from './tokens.ts';
 
 type Environment = Record<string, string | undefined>;
 
@@ -30,6 +30,8 @@ export interface ServerSettings {
   /** Signs reviews and sessions. */
   reviewKey?: string;
   tokens: TokenSetting[];
+  /** The file that `tokens` came from. It is read again when it changes. */
+  tokensFile?: string;
   /** They bind every grant that the server gives. */
   policies: Policy[];
   oidc?: OidcSettings;
@@ -66,7 +68,12 @@ const environmentSchema = z.object({
 export async function serverSettingsIn(env: Environment): Promise<ServerSettings> {
   const ours = Object.keys(environmentSchema.shape).map((name) => [name, env[name]]);
   const given = parseMessage(environmentSchema, Object.fromEntries(ours), 'A setting');
-  const tokens = tokensIn(env);
+  const { LOOPGRID_TEMPORAL_TOKENS: inline, LOOPGRID_TEMPORAL_TOKENS_FILE: tokensFile } = env;
+  if (inline && tokensFile)
+    throw new InvalidInputError('Set LOOPGRID_TEMPORAL_TOKENS or LOOPGRID_TEMPORAL_TOKENS_FILE, not both');
+  const tokens = tokensFile
+    ? readTokensFile(tokensFile)
+    : parseTokens(() => inline ?? '[]', 'LOOPGRID_TEMPORAL_TOKENS');
   const oidc = oidcIn(env, given);
   if (tokens.length === 0 && !oidc) {
     throw new InvalidInputError(
@@ -81,27 +88,9 @@ export async function serverSettingsIn(env: Environment): Promise<ServerSettings
     reviewKey: env.LOOPGRID_TEMPORAL_REVIEW_KEY,
     policies: await loadPolicies(env.LOOPGRID_TEMPORAL_POLICY),
     tokens,
+    tokensFile,
     oidc,
   };
-}
-
-function tokensIn({
-  LOOPGRID_TEMPORAL_TOKENS: inline,
-  LOOPGRID_TEMPORAL_TOKENS_FILE: file,
-}: Environment): TokenSetting[] {
-  if (inline && file)
-    throw new InvalidInputError('Set LOOPGRID_TEMPORAL_TOKENS or LOOPGRID_TEMPORAL_TOKENS_FILE, not both');
-  const source = file ? `LOOPGRID_TEMPORAL_TOKENS_FILE (${file})` : 'LOOPGRID_TEMPORAL_TOKENS';
-  let tokens: unknown;
-  try {
-    tokens = JSON.parse(file ? new TextDecoder().decode(readFileSync(file)) : (inline ?? '[]'));
-  } catch (error) {
-    // A parser's message quotes the text, which holds tokens.
-    const fault =
-      error instanceof SyntaxError ? 'is not JSON' : `cannot be read (${(error as { code?: string }).code})`;
-    throw new InvalidInputError(`${source} ${fault}; expected [{"name": "…", "role": "agent", "token": "…"}]`);
-  }
-  return parseMessage(tokensSchema, tokens, source);
 }
 
 function oidcIn(env: Environment, given: z.output<typeof environmentSchema>): OidcSettings | undefined {

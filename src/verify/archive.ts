@@ -1,7 +1,8 @@
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import type { Entry } from 'yauzl';
 import { FILES } from '../loopgrid/bundle-format.ts';
-import { isJsonObject, parseJson } from '../loopgrid/canonical.ts';
+import { isJsonObject } from '../loopgrid/canonical.ts';
+import { parseJson } from '../loopgrid/parse-json.ts';
 import type { Payload } from '../loopgrid/wire.ts';
 import { Fatal } from './findings.ts';
 import { type Source, Zip } from './zip.ts';

@@ -1,5 +1,6 @@
-import { digestJson, parseJson } from '../loopgrid/canonical.ts';
+import { digestJson } from '../loopgrid/canonical.ts';
 import { commitWithKey } from '../loopgrid/keyed-commitment.ts';
+import { parseJson } from '../loopgrid/parse-json.ts';
 import { fieldOf } from './agreement.ts';
 import type { ValidBundle } from './index.ts';
 import { VerifyOptionError } from './trust.ts';

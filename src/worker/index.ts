@@ -3,7 +3,6 @@ import { NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporal
 import { type ActivityOptions, createActivities } from '../activities/index.ts';
 import { notifierIn } from '../activities/notify.ts';
 import type { Activities } from '../activities/types.ts';
-import { Keyring } from '../content/keyring.ts';
 import type { Database } from '../database/database.ts';
 import { InvalidInputError, UnavailableError } from '../decision/errors.ts';
 import { durationSchema, toMilliseconds } from '../decision/values.ts';
@@ -12,13 +11,14 @@ import { ensureAttributes } from '../namespace/attributes.ts';
 import { openDatabase } from '../namespace/database.ts';
 import { requireDatabaseUrl, type TemporalOptions, temporalSettings } from '../namespace/environment.ts';
 import { describeThrottling, explainedFailure } from '../namespace/failures.ts';
-import { checkedSecret, pinSecret } from '../namespace/secret.ts';
+import { checkedSecret, PinnedSecret } from '../namespace/secret.ts';
 import { waitOutThrottling } from '../namespace/throttling.ts';
 import { builtFile } from './built-files.ts';
 import { readBundle, withoutStackTraces } from './bundle.ts';
 import { checkCore } from './check-core.ts';
 import { WORKER_TUNING } from './tuning.ts';
 import { startUpkeep } from './upkeep/index.ts';
+import { watchSecret } from './watch-secret.ts';
 
 export interface DecisionWorkerOptions extends TemporalOptions, Partial<ActivityOptions> {
   /** A connection that the caller made and will close. */
@@ -73,12 +73,14 @@ async function takeStep<T>(options: TemporalOptions, step: () => Promise<T>): Pr
  * await Worker.create({ ...options, workflowsPath, activities: { ...activities, ...mine } });
  */
 export async function prepareWorker(options: DecisionWorkerOptions = {}): Promise<PreparedWorker> {
-  const { close: _close, ...prepared } = await prepareParts(options);
+  const { close: _close, rotatedOut: _rotatedOut, ...prepared } = await prepareParts(options);
   return prepared;
 }
 
 /** `close` is for when the worker has stopped. */
-async function prepareParts(options: DecisionWorkerOptions): Promise<PreparedWorker & { close(): Promise<void> }> {
+async function prepareParts(
+  options: DecisionWorkerOptions,
+): Promise<PreparedWorker & { close(): Promise<void>; rotatedOut: Promise<Error> }> {
   const settings = temporalSettings(options);
   const { env, namespace, taskQueue } = settings;
   const core = options.core ?? coreSettingsIn(env);
@@ -97,9 +99,11 @@ async function prepareParts(options: DecisionWorkerOptions): Promise<PreparedWor
   let database: Database | undefined;
   try {
     const client = new Client({ connection, namespace });
-    database = await openDatabase(databaseUrl, { client, keyring: new Keyring(secret), setsUp: true });
+    const pinned = new PinnedSecret(client, secret);
+    database = await openDatabase(databaseUrl, { client, keyring: pinned.keyring, setsUp: true });
     const { activities, release: releaseCore } = createActivities(database, { core, reviewPublicKeys, notify });
-    await takeStep(options, () => pinSecret(client, secret));
+    await takeStep(options, () => pinned.confirm());
+    const rotatedOut = watchSecret(client, pinned, database);
     await takeStep(options, () => ensureAttributes(client));
     await checkDatabase(database);
     void checkCore(core);
@@ -107,7 +111,7 @@ async function prepareParts(options: DecisionWorkerOptions): Promise<PreparedWor
     const stopUpkeep = startUpkeep({ client, database, core, sweepMs, logger: Runtime.instance().logger });
     const release = async (): Promise<void> => void (await Promise.all([stopUpkeep(), releaseCore()]));
     const close = (): Promise<void> => stopUpkeep().then(() => database?.close());
-    return { connection, namespace, taskQueue, activities, dataConverter, release, close };
+    return { connection, namespace, taskQueue, activities, dataConverter, release, close, rotatedOut };
   } catch (error) {
     await database?.close();
     if (!options.connection) await connection.close();
@@ -136,7 +140,7 @@ export interface DecisionWorker {
 /** Starts a worker that runs decisions and nothing else. */
 export async function startWorker(options: DecisionWorkerOptions = {}): Promise<DecisionWorker> {
   const bundle = await readBundle();
-  const { release, close, dataConverter: _inTheBundle, ...prepared } = await prepareParts(options);
+  const { release, close, rotatedOut, dataConverter: _inTheBundle, ...prepared } = await prepareParts(options);
   const disconnect = async (): Promise<void> => {
     await close();
     if (!options.connection) await prepared.connection.close();
@@ -152,7 +156,16 @@ export async function startWorker(options: DecisionWorkerOptions = {}): Promise<
     await disconnect();
     throw error;
   });
-  const stopped = worker.run().finally(disconnect);
+  let fault: Error | undefined;
+  // It would only keep tasks from the workers that have the new secret.
+  void rotatedOut.then((mismatch) => {
+    fault = mismatch;
+    if (worker.getState() === 'RUNNING') worker.shutdown();
+  });
+  const stopped = worker
+    .run()
+    .then(() => fault && Promise.reject(fault))
+    .finally(disconnect);
   return {
     worker,
     stopped,

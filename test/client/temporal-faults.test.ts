@@ -124,7 +124,7 @@ test('a call waits out throttling, and names it if it lasts', async () => {
 });
 
 // Longer than the ten seconds for which the worker's own connection repeats a request.
-test.concurrent.for(['GetSystemInfo', 'StartWorkflowExecution', 'CountWorkflowExecutions', 'DescribeNamespace'])(
+test.concurrent.for(['GetSystemInfo', 'DescribeWorkflowExecution', 'CountWorkflowExecutions', 'DescribeNamespace'])(
   'a starting worker waits out throttling of %s',
   async (throttled, { expect }) => {
     const own = await startGrpcProxy(stack.temporal.address);
@@ -192,7 +192,7 @@ test('a missing search attribute is named by guarded calls, and lists do without
   });
   const named = expect.stringContaining('lacks the search attribute LoopgridState');
   const decisions = await connectThroughProxy({ timeout: '5s' });
-  expect(await decisions.list({ state: 'open' })).toEqual([]);
+  expect(await decisions.list({ state: 'expired' })).toEqual([]);
   const refund = guardedRefund(decisions);
   // The first task of a decision sets no attribute, so it takes a held call to meet the fault.
   const ask = () => refund({ amount: 250 }, { scope: 'one' });

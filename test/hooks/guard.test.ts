@@ -1,4 +1,3 @@
-import getPort from 'get-port';
 import { describe, expect, test } from 'vitest';
 import * as z from 'zod';
 import { allow, eventually, hold, unique, useStack } from '../support/stack.ts';
@@ -39,8 +38,7 @@ describe.each(Object.entries(DRIVERS))('%s', (_name, driver) => {
   });
 
   test('nothing runs while Temporal is out of reach', async () => {
-    const env = { ...stack.env, TEMPORAL_ADDRESS: `127.0.0.1:${await getPort()}` };
-    const shop = open({ decisions: await stack.connect({ env, timeout: '300ms' }) });
+    const shop = open({ decisions: await stack.connectAgent({ isCutOff: true, timeout: '300ms' }) });
     expect(await shop.ask(25)).toMatchObject({ status: 'unavailable', final: false });
     expect(shop.paid).toEqual([]);
   });

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import getPort from 'get-port';
 import { describe, expect, test } from 'vitest';
 import { ExactInput } from '../../src/content/exact-input.ts';
 import { allow, block, useStack } from '../support/stack.ts';
@@ -56,8 +55,7 @@ describe.each(Object.entries(DRIVERS))('%s', (_name, driver) => {
   });
 
   test('the tool runs as before with no decision, and with Temporal out of reach', async () => {
-    const env = { ...stack.env, TEMPORAL_ADDRESS: `127.0.0.1:${await getPort()}` };
-    const cutOff = await stack.connect({ env, timeout: '100ms' });
+    const cutOff = await stack.connectAgent({ isCutOff: true, timeout: '100ms' });
     expect(await open().ask(25)).toEqual({ refunded: 25 });
     expect(await open().ask(25, { decision: cutOff.get('any') })).toEqual({ refunded: 25 });
     await expect(cutOff.assertHealthy()).rejects.toThrow('not reached Temporal');
@@ -75,7 +73,7 @@ describe.each(Object.entries(AGENTS))('%s, in its loop', (_name, driver) => {
   });
 
   test.each([false, true])('the turn that is committed to is the real one (streamed: %s)', async (stream) => {
-    const capturing = await stack.connect({ captureContent: true });
+    const capturing = await stack.connectAgent({ captureContent: true });
     const decision = capturing.get((await start()).id);
     await open().ask(4321, { decision, stream });
     await decision.flush();

@@ -6,7 +6,7 @@ export const refundSchema = z.object({ amount: z.number().positive(), currency: 
 export const refundCall = (amount, id = `call-${unique()}`) => ({ id, name: 'refund', input: { amount } });
 
 /** A refund tool in one framework, with a scope of its own, and the amounts that it has paid. */
-export function openShop(stack, driver, { observed, options, decisions = stack.decisions, ...definition } = {}) {
+export function openShop(stack, driver, { observed, options, decisions = stack.agent, ...definition } = {}) {
   const scope = unique();
   const paid = [];
   const proposed = [];

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { canonicalJson, parseJson } from '../../src/loopgrid/canonical.ts';
+import { canonicalJson } from '../../src/loopgrid/canonical.ts';
+import { parseJson } from '../../src/loopgrid/parse-json.ts';
 
 test('a value has the form that its JSON text has, and that form is stable', () => {
   const property = fc.property(fc.jsonValue({ stringUnit: 'binary' }), (value) => {

@@ -10,6 +10,8 @@ import { ReviewSigner } from '../../src/client/review-signer.ts';
 import { connect } from '../../src/index.ts';
 import { startLedger } from '../../src/ledger/index.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
+import { connect as connectRemote } from '../../src/remote/index.ts';
+import { startServer } from '../../src/server/index.ts';
 import { startWorker } from '../../src/worker/index.ts';
 import { startPostgres } from './postgres.ts';
 import { startProxy } from './proxy.ts';
@@ -68,10 +70,29 @@ export function useStack({
       clients.push(await connect({ env: stack.env, ...options }));
       return clients.at(-1);
     },
+    /** A client as an agent has it: on the server with a token if TEST_TRANSPORT is 'remote', and otherwise direct. */
+    async connectAgent({ isCutOff, ...options } = {}) {
+      const nowhere = isCutOff && `127.0.0.1:${await getPort()}`;
+      if (process.env.TEST_TRANSPORT !== 'remote') {
+        return stack.connect({ env: { ...stack.env, ...(nowhere && { TEMPORAL_ADDRESS: nowhere }) }, ...options });
+      }
+      const tokens = [{ name: 'support-agent', role: ['agent'], token: 'the-token-of-the-support-agent' }];
+      const settings = { host: '127.0.0.1', port: 0, reviewKey: REVIEW_KEY, tokens, policies: [] };
+      stack.server ??= await startServer(settings, { env: stack.env });
+      return stack.connectRemote({
+        url: nowhere ? `http://${nowhere}` : stack.server.url,
+        token: tokens[0].token,
+        ...options,
+      });
+    },
+    async connectRemote(options) {
+      clients.push(await connectRemote(options));
+      return clients.at(-1);
+    },
     /** Starts a refund with an exact input, and gives its handle. */
     start(policy, more = {}) {
       const proposedAction = { tool: 'refund.create', input: { amount: 25 } };
-      return stack.decisions.start({ ...about, id: unique(), proposedAction, policy, ...more });
+      return stack.agent.start({ ...about, id: unique(), proposedAction, policy, ...more });
     },
     /** The workflow's own handle, for plain Temporal calls. */
     handle: (id) => stack.client.workflow.getHandle(`decision/${id}`),
@@ -102,11 +123,13 @@ export function useStack({
     };
     await stack.startWorker();
     stack.decisions = await stack.connect();
+    stack.agent = process.env.TEST_TRANSPORT === 'remote' ? await stack.connectAgent() : stack.decisions;
     stack.client = stack.decisions.session.temporal.client;
   });
 
   afterAll(async () => {
     await Promise.all(clients.map((client) => client.close()));
+    await stack.server?.close();
     stack.proxy?.close();
     await stack.worker?.stop();
     await stack.ledger?.close();

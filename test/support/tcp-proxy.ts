@@ -16,6 +16,7 @@ export async function startTcpProxy(target) {
   const sockets = new Set();
   const healthy = { isCut: false, delayMs: 0, swallowed: [] };
   let state = healthy;
+  let requestBytes = 0;
 
   function relay(from, to, direction) {
     let last = Promise.resolve();
@@ -40,6 +41,9 @@ export async function startTcpProxy(target) {
   const server = createServer({ noDelay: true }, (client) => {
     if (state.isCut) return client.destroy();
     const upstream = connect({ host: '127.0.0.1', port: Number(target.split(':').at(-1)), noDelay: true });
+    client.on('data', (chunk) => {
+      requestBytes += chunk.length;
+    });
     relay(client, upstream, 'requests');
     relay(upstream, client, 'answers');
   });
@@ -54,6 +58,7 @@ export async function startTcpProxy(target) {
   }
   return {
     address: `127.0.0.1:${server.address().port}`,
+    countRequestBytes: () => requestBytes,
     cut,
     delay: (delayMs) => change({ delayMs }),
     swallow: (swallowed = ['requests', 'answers']) => change({ swallowed }),

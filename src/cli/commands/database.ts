@@ -1,4 +1,3 @@
-import { Keyring } from '../../content/keyring.ts';
 import type { Database, Queries } from '../../database/database.ts';
 import { changeState } from '../../database/installation.ts';
 import { countDecisions } from '../../database/lists.ts';
@@ -9,7 +8,7 @@ import { openDatabase } from '../../namespace/database.ts';
 import { requireDatabaseUrl, temporalSettings } from '../../namespace/environment.ts';
 import { explainedFailure } from '../../namespace/failures.ts';
 import { Probe } from '../../namespace/probe.ts';
-import { checkedSecret, pinSecret } from '../../namespace/secret.ts';
+import { checkedSecret, PinnedSecret, readKeyring } from '../../namespace/secret.ts';
 import { rebuildDatabase } from '../../worker/upkeep/rebuild.ts';
 import { print, printJson, table } from '../output.ts';
 import { withProgress } from '../progress.ts';
@@ -36,13 +35,15 @@ async function withDatabase<Result>(work: (parts: Parts) => Promise<Result>): Pr
   const settings = temporalSettings({});
   const [secret, url] = [checkedSecret(settings.secret), requireDatabaseUrl(settings)];
   const probe = new Probe(settings, ANSWER_MS);
-  const database = await openDatabase(url, { client: probe.client, keyring: new Keyring(secret), setsUp: false });
+  let database: Database | undefined;
   try {
     const { connection, namespace } = settings;
     await probe.namespace().catch((error) => Promise.reject(explainedFailure(error, connection.address, namespace)));
+    const keyring = await probe.ask((client) => readKeyring(client, secret));
+    database = await openDatabase(url, { client: probe.client, keyring, setsUp: false });
     return await work({ probe, secret, url, database });
   } finally {
-    await Promise.all([database.close(), probe.close()]);
+    await Promise.all([database?.close(), probe.close()]);
   }
 }
 
@@ -75,7 +76,7 @@ export async function status({ json }: { json?: boolean }): Promise<void> {
 export async function rebuild({ json }: { json?: boolean }): Promise<void> {
   const report = await withDatabase(async ({ probe, secret, url, database }) => {
     // With another secret, every id and seal in the result would be wrong.
-    await probe.ask((client) => pinSecret(client, secret));
+    await probe.ask((client) => new PinnedSecret(client, secret).confirm());
     const retentionMs = Number((await probe.namespace()).config?.workflowExecutionRetentionTtl?.seconds ?? 0) * 1000;
     const { count } = await probe.ask(({ workflow }) => workflow.count("WorkflowType = 'decision'"));
     // The report has all that the read-in would log.

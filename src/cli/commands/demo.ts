@@ -1,7 +1,8 @@
 import { connect } from '../../index.ts';
+import { connect as connectWithToken } from '../../remote/index.ts';
 import { exportAndVerify, printBundle } from '../demo/bundle.ts';
 import { printRefund, readBack } from '../demo/report.ts';
-import { runTickets } from '../demo/story.ts';
+import { openStore, runTickets } from '../demo/story.ts';
 import { leaveToThePerson } from '../demo/your-turn.ts';
 import { printJson } from '../output.ts';
 import { withProgress } from '../progress.ts';
@@ -13,9 +14,12 @@ export async function demo(options: StackOptions & { json?: boolean }): Promise<
   const stack = await withProgress('Starting Temporal, the ledger, a worker and the inbox', () => startStack(options));
   try {
     const decisions = await connect({ env: stack.env });
+    // The agent has only a token. The reviewer, the webhook and the auditor are played by the trusted client.
+    const agentClient = await connectWithToken({ url: stack.serverUrl, token: stack.tokens.agent });
+    const store = openStore(agentClient);
     try {
       const refunds = [];
-      for await (const refund of runTickets(decisions)) {
+      for await (const refund of runTickets(decisions, store)) {
         const report = await withProgress('Waiting for the ledger', () =>
           readBack(decisions, refund, stack.temporalUiUrl),
         );
@@ -26,9 +30,9 @@ export async function demo(options: StackOptions & { json?: boolean }): Promise<
       if (options.json) return printJson({ refunds, bundle });
       printBundle(bundle);
       if (!process.stdout.isTTY) return;
-      await leaveToThePerson(decisions, stack, Promise.race([stopped, stack.failed]));
+      await leaveToThePerson(decisions, store, stack, Promise.race([stopped, stack.failed]));
     } finally {
-      await decisions.close();
+      await Promise.all([agentClient.close(), decisions.close()]);
     }
   } finally {
     await stack.stop();

@@ -1,7 +1,7 @@
 import { generateText, type LanguageModel, stepCountIs, tool } from 'ai-v6';
 import * as z from 'zod';
 import { guardTool, recordModel, withRun } from '../../hooks/ai-sdk.ts';
-import type { Decisions, GuardOptions, Result, Runner, RunnerOptions } from '../../index.ts';
+import type { Decisions, GuardOptions, Result, Runner, RunnerOptions } from '../../remote/index.ts';
 
 const refundSchema = z.object({ order: z.number().int(), amount: z.number().positive() });
 

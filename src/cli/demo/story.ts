@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
 import type { Decision, Decisions, Verdict } from '../../index.ts';
+import type { Decisions as AgentClient } from '../../remote/index.ts';
 import { type Refund, type SupportAgent, supportAgent } from './agent.ts';
 
 export interface Ticket {
@@ -30,7 +31,7 @@ export interface Store {
   timesPaid(order: number): number;
 }
 
-export function openStore(decisions: Decisions): Store {
+export function openStore(decisions: AgentClient): Store {
   const paid: number[] = [];
   const agent = supportAgent(
     decisions,
@@ -57,8 +58,7 @@ export function confirmPayment(decision: Decision): Promise<unknown> {
 }
 
 /** Takes the agent through one refund that is allowed, one that is held and approved, and one that is blocked. */
-export async function* runTickets(decisions: Decisions): AsyncGenerator<Ticket> {
-  const { agent, timesPaid } = openStore(decisions);
+export async function* runTickets(decisions: Decisions, { agent, timesPaid }: Store): AsyncGenerator<Ticket> {
   for (const amount of [25, 250, 5000]) {
     const order = newOrder();
     const input = { order, amount };

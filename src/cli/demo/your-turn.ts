@@ -4,11 +4,15 @@ import { print, table } from '../output.ts';
 import type { Stack } from '../stack/stack.ts';
 import type { Payment } from './agent.ts';
 import { printRefund, readBack } from './report.ts';
-import { ABOUT, confirmPayment, newOrder, openStore, type Store } from './story.ts';
+import { ABOUT, confirmPayment, newOrder, type Store } from './story.ts';
 
 /** Leaves one refund in the inbox, and runs it, or the edit that replaces it, once the person at the terminal says so. */
-export async function leaveToThePerson(decisions: Decisions, stack: Stack, until: Promise<unknown>): Promise<void> {
-  const store = openStore(decisions);
+export async function leaveToThePerson(
+  decisions: Decisions,
+  store: Store,
+  stack: Stack,
+  until: Promise<unknown>,
+): Promise<void> {
   const { id, summary } = await waitingRefund(decisions, store);
   print(
     `Your turn: "${summary}" is waiting for you to approve, edit or reject it.`,

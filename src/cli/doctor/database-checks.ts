@@ -1,20 +1,20 @@
-import { Keyring } from '../../content/keyring.ts';
+import type { Keyring } from '../../content/keyring.ts';
 import { type Database, NOT_READY } from '../../database/database.ts';
 import { readInstallation } from '../../database/installation.ts';
 import { compareMigrations } from '../../database/migrations.ts';
 import { countFailing } from '../../database/upkeep.ts';
 import { openDatabase, readDatabasePin } from '../../namespace/database.ts';
-import { requireDatabaseUrl, runningDev } from '../../namespace/environment.ts';
+import { requireDatabaseUrl } from '../../namespace/environment.ts';
 import type { Probe } from '../../namespace/probe.ts';
-import { checkedSecret, compareSecret } from '../../namespace/secret.ts';
+import { checkedSecret, readKeyring } from '../../namespace/secret.ts';
+import { runningDev } from '../../remote/dev-file.ts';
 import { type Finding, warning } from './report.ts';
 
 /** Undefined unless the secret is the namespace's, without which a database's owner cannot be told. */
 async function openKeyring(probe: Probe): Promise<Keyring | undefined> {
   try {
     const secret = checkedSecret(probe.settings.secret);
-    await probe.ask((client) => compareSecret(client, secret));
-    return new Keyring(secret);
+    return await probe.ask((client) => readKeyring(client, secret));
   } catch {
     return undefined;
   }

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { DEV_FILE, type DevFile, runningDev } from '../../namespace/environment.ts';
+import { DEV_FILE, type DevFile, runningDev } from '../../remote/dev-file.ts';
 
 function writePrivate(file: string, value: object): void {
   // A folder that we make holds secrets, so it keeps itself out of git.

@@ -12,7 +12,7 @@ import type { Answer, Judgement } from '../../guard/gate.ts';
 import { NOT_PROPOSED_HERE, NOT_SEALED } from '../../guard/guard.ts';
 import { type Judge, type Subject, seekGrant, toSubject } from '../../guard/seek-grant.ts';
 import { hasVerdict, type OperatorPolicy } from '../operator-policy.ts';
-import { readValue } from './events.ts';
+import { readModelTurn } from './events.ts';
 import type { CallRequest, JudgedInput, ResumeRequest, RetryRequest } from './requests.ts';
 
 type HttpAnswer = Answer | (Withheld & { needsVerdict: { input: unknown; isEdit: boolean } });
@@ -77,16 +77,11 @@ async function seek(
   { session, operator, signal }: CallContext,
   subject: Subject,
   word: AgentWord,
-  options: ResumeRequest & { about: About; tool: string },
+  options: ResumeRequest & { about: About; tool: string; reviewContext?: string },
 ): Promise<HttpAnswer> {
-  const { tool, wait, attempt, checkOnly, modelTurn: turn } = options;
+  const { tool, wait, attempt, checkOnly, reviewContext, modelTurn: turn } = options;
   const about = aboutSchema.strip().parse(options.about);
-  const modelTurn = turn && {
-    ...turn,
-    request: readValue(turn.request),
-    response: readValue(turn.response),
-    error: readValue(turn.error),
-  };
+  const modelTurn = readModelTurn(turn);
   const judge = createJudge(operator, tool, word);
   return seekGrant(new TemporalGate(session), judge, subject, {
     about,
@@ -96,6 +91,7 @@ async function seek(
     attempt,
     checkOnly,
     modelTurn,
+    reviewContext,
   });
 }
 

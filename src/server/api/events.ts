@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Session } from '../../client/session.ts';
 import { Digest } from '../../content/exact-input.ts';
-import { commitDigests, Reports } from '../../content/reports.ts';
+import { commitDigests, type ModelTurn, Reports } from '../../content/reports.ts';
 import { RefusedError, UnavailableError } from '../../decision/errors.ts';
 import { parseSignal, type Signal } from '../../decision/parse.ts';
 import type { DecisionRecord } from '../../decision/record.ts';
-import type { EventsRequest, ReportedEvent, Value } from './requests.ts';
+import type { EventsRequest, ReportedEvent, ResumeRequest, Value } from './requests.ts';
 
 export interface EventResult {
   messageId: string;
@@ -16,8 +16,18 @@ export interface EventResult {
 /** How long a sender waits to hear of refusals once Temporal has its events. */
 const CONFIRM_MS = 3000;
 
-export function readValue(value: Value): unknown {
+function readValue(value: Value): unknown {
   return value && ('sha256' in value ? new Digest(value.sha256) : value.content);
+}
+
+export function readModelTurn(turn: ResumeRequest['modelTurn']): ModelTurn | undefined {
+  if (!turn) return undefined;
+  return {
+    ...turn,
+    request: readValue(turn.request),
+    response: readValue(turn.response),
+    error: readValue(turn.error),
+  };
 }
 
 /** Hands events to Temporal in order, and says of each whether the decision took it. */
@@ -27,6 +37,7 @@ export async function reportEvents(
   { events, confirm: isAsked }: EventsRequest,
 ): Promise<EventResult[]> {
   const id = await session.records.resolveId(givenId);
+  await session.temporal.openKeyring();
   const signals = events.map((event) => toSignal(session, id, event));
   const results: EventResult[] = [];
   for (const signal of signals) {

@@ -8,6 +8,7 @@ import {
   decisionIdSchema,
   modelCompletedSchema,
   outcomeObservedSchema,
+  reviewContextSchema,
   toolExecutedSchema,
   toolSchema,
 } from '../../decision/messages.ts';
@@ -81,7 +82,7 @@ const verdicts = {
   holGuard: holGuardFieldsSchema.optional().describe("The decision fields of HOL Guard's answer"),
 };
 const captureContent = z.boolean().optional().describe('Also records the input and any `content` in readable form');
-const shortWait = durationSchema.pipe(
+export const shortWait = durationSchema.pipe(
   z.union([z.number(), z.string()]).refine((wait) => toMilliseconds(wait) <= 60_000, 'must be 60 seconds at most'),
 );
 const wait = z.union([z.literal(0), shortWait], 'expected a duration of 60 seconds at most, such as "30s"').optional();
@@ -119,7 +120,7 @@ const judgedInputSchema = z.strictObject({
   invalid: textSchema.min(1).optional().describe("Why the input does not fit the tool's schema. It then does not run"),
 });
 
-const grantRequest = z.strictObject({
+export const grantRequest = z.strictObject({
   edits: z.array(judgedInputSchema).max(20).optional().describe('An entry for each `needsVerdict` answer so far'),
   modelTurn: modelTurnSchema.omit({ errorType: true }).optional(),
   checkOnly: z.boolean().optional().describe('Starts the decision and says where it stands, but takes no grant'),
@@ -142,9 +143,12 @@ export const callRequest = aboutSchema.extend({
   scope: exactLabel.describe('What the call belongs to. Equal calls in one scope are one decision'),
   key: exactLabel.optional().describe('Makes a deliberate repeat a decision of its own'),
   repeatable: z.boolean().optional().describe('Once the call has run, the same call is a new decision'),
+  reviewContext: reviewContextSchema.optional().describe('Text for the reviewer. It is sealed like the input'),
   ...judgedInputSchema.shape,
   ...grantRequest.shape,
 });
+
+export const findRequest = z.strictObject({ tool: toolSchema, identity: exactLabel, key: exactLabel.optional() });
 
 export const reviewRequest = z.strictObject({
   approved: z.boolean(),
@@ -185,6 +189,7 @@ export const listQuery = filterQuery.extend({
   order: listOptionsSchema.shape.order,
   after: listOptionsSchema.shape.after.describe('The `cursor` of the last row of the page before'),
   limit: z.coerce.number().int().min(1).max(1000).default(100),
+  wait: shortWait.optional().describe('While the list is empty, how long to wait for its first row'),
 });
 
 export const bundleQuery = z.strictObject({ includePayloads: z.stringbool().optional() });

@@ -1,5 +1,6 @@
 import type { Context } from 'hono';
 import * as z from 'zod';
+import { DecisionClient } from '../../client/client.ts';
 import { InvalidInputError } from '../../decision/errors.ts';
 import { decisionIdSchema } from '../../decision/messages.ts';
 import { parseExactly, parseMessage } from '../../decision/values.ts';
@@ -10,6 +11,8 @@ import type { Services } from '../services.ts';
 export interface Call<Request> {
   services: Services;
   caller: Caller;
+  /** For an agent's token, it proposes in that token's name and lists only what that token reaches. */
+  decisions: DecisionClient;
   /** The decision that the path names, if it names one. */
   id: string;
   request: Request;
@@ -47,18 +50,28 @@ export async function answer(definition: Route, services: Services, c: Context):
   const named = c.req.param('id');
   const id = named === undefined ? '' : parseMessage(decisionIdSchema, named, 'the decision id');
   const request = parseExactly(definition.request, definition.method === 'get' ? c.req.query() : await bodyOf(c));
+  const decisions = openClient(services, caller, request);
+  // The one check of ownership for every route that names a decision.
+  if (id) await decisions.session.owners.assertReaches(decisions.session, id);
   // AbortSignal.any would keep a little of every request alive for as long as the server runs.
   const ended = new AbortController();
   const end = (): void => ended.abort(new Problem('unavailable', 'The server is stopping. Ask again.'));
   if (services.stopping.aborted) end();
+  if (c.req.raw.signal.aborted) ended.abort(makeHangUpProblem());
   services.stopping.addEventListener('abort', end);
   c.req.raw.signal.addEventListener('abort', () => ended.abort(makeHangUpProblem()));
   try {
-    const result = await definition.handle({ services, caller, id, request, signal: ended.signal });
+    const result = await definition.handle({ services, caller, decisions, id, request, signal: ended.signal });
     return result instanceof Response ? result : c.json(result);
   } finally {
     services.stopping.removeEventListener('abort', end);
   }
+}
+
+function openClient({ decisions }: Services, caller: Caller, request: unknown): DecisionClient {
+  if (!hasRole(caller, 'agent')) return decisions;
+  const captureContent = (request as { captureContent?: boolean }).captureContent === true;
+  return new DecisionClient({ ...decisions.session, caller: caller.name, reach: caller.reach, captureContent });
 }
 
 export function authenticate({ callers }: Services, c: Context): Caller {

@@ -1,28 +1,24 @@
-import { DecisionClient } from '../../client/client.ts';
-import type { Session } from '../../client/session.ts';
+import { lookUntilFound } from '../../client/settlements.ts';
 import { ExactInput } from '../../content/exact-input.ts';
 import type { ListFilter } from '../../decision/lists.ts';
+import { isWithinReach, OUT_OF_REACH } from '../../decision/ownership.ts';
+import { toMilliseconds } from '../../decision/values.ts';
 import { assertMaySeeContent, bundleResponse } from '../bundle.ts';
-import { asReviewer, type Caller } from '../credentials.ts';
+import { asReviewer, type Caller, hasRole } from '../credentials.ts';
 import { Problem } from '../errors.ts';
 import { hasVerdict, OperatorPolicy } from '../operator-policy.ts';
 import { recordOutcomeAs, reviewAs } from '../services.ts';
 import * as answers from './answers.ts';
 import { type CallContext, seekForCall, seekForDecision } from './calls.ts';
 import { reportEvents } from './events.ts';
+import { GATE_ROUTES } from './gate-routes.ts';
 import * as requests from './requests.ts';
 import { type Call, noRequest, type Route, route } from './route.ts';
 
-type AgentCall = Call<{ captureContent?: boolean }>;
-
-const openSession = ({ services, request }: AgentCall): Session => ({
-  ...services.decisions.session,
-  captureContent: request.captureContent === true,
-});
 const openOperator = ({ services, signal }: Call<unknown>): OperatorPolicy =>
   new OperatorPolicy(services.settings.policies, signal);
-const openContext = (call: AgentCall): CallContext => ({
-  session: openSession(call),
+const openContext = (call: Call<unknown>): CallContext => ({
+  session: call.decisions.session,
   operator: openOperator(call),
   signal: call.signal,
 });
@@ -48,10 +44,13 @@ export const ROUTES: Route[] = [
     answer: answers.startAnswer,
     async handle(call) {
       const { policy: _policy, holGuard: _holGuard, captureContent: _capture, ...start } = call.request;
+      if (!isWithinReach(call.caller.reach, start.agent.id, start.proposedAction.tool)) {
+        throw new Problem('forbidden', OUT_OF_REACH);
+      }
       const policy = hasVerdict(call.request)
         ? await openOperator(call).requireVerdict(call.request, start.proposedAction)
         : undefined;
-      return { id: (await new DecisionClient(openSession(call)).start({ ...start, policy })).id };
+      return { id: (await call.decisions.start({ ...start, policy })).id };
     },
   }),
   route({
@@ -94,8 +93,8 @@ export const ROUTES: Route[] = [
     answer: answers.grantAnswer,
     handle(call) {
       const { input, attempt, wait } = call.request;
-      const { session, operator, signal } = openContext(call);
-      const decision = new DecisionClient(session).get(call.id);
+      const { operator, signal } = openContext(call);
+      const decision = call.decisions.get(call.id);
       const judge = (tool: string) => operator.judge({}, tool, input);
       return decision.authorizeWith({ input: ExactInput.of(input), attempt }, { wait, signal }, judge);
     },
@@ -109,7 +108,7 @@ export const ROUTES: Route[] = [
     request: requests.verdictRequest,
     answer: answers.statusAnswer,
     async handle(call) {
-      const decision = call.services.decisions.get(call.id);
+      const decision = call.decisions.get(call.id);
       const { action, input } = await decision.proposal();
       const verdict = await openOperator(call).requireVerdict(call.request, { tool: action.tool, input });
       if (!verdict)
@@ -161,7 +160,7 @@ export const ROUTES: Route[] = [
     async handle({ services, caller, id, request }) {
       // A webhook's token reads nothing, so it does not get the whole status.
       const status = await recordOutcomeAs(services, caller, id, request);
-      return { id: status.id, state: status.state };
+      return hasRole(caller, 'outcome') ? { id: status.id, state: status.state } : status;
     },
   }),
   route({
@@ -172,7 +171,7 @@ export const ROUTES: Route[] = [
     roles: ['agent', 'operator'],
     request: requests.cancelRequest,
     answer: answers.statusAnswer,
-    handle: ({ services, caller, id, request }) => services.decisions.get(id).cancel({ ...request, by: caller.name }),
+    handle: ({ decisions, caller, id, request }) => decisions.get(id).cancel({ ...request, by: caller.name }),
   }),
   route({
     name: 'flush',
@@ -192,9 +191,10 @@ export const ROUTES: Route[] = [
     roles: ['agent', 'reviewer', 'voucher', 'operator'],
     request: requests.listQuery,
     answer: answers.listAnswer,
-    handle: async ({ services, caller, request }) => ({
-      decisions: await services.decisions.list(toFilter(request, caller)),
-    }),
+    handle: async ({ decisions, caller, request: { wait = 0, ...query }, signal }) => {
+      const look = () => decisions.list(toFilter(query, caller));
+      return { decisions: await (wait ? lookUntilFound(look, toMilliseconds(wait), signal) : look()) };
+    },
   }),
   route({
     name: 'countDecisions',
@@ -204,9 +204,19 @@ export const ROUTES: Route[] = [
     roles: ['agent', 'reviewer', 'voucher', 'operator'],
     request: requests.filterQuery,
     answer: answers.countAnswer,
-    handle: async ({ services, caller, request }) => ({
-      count: await services.decisions.count(toFilter(request, caller)),
+    handle: async ({ decisions, caller, request }) => ({
+      count: await decisions.count(toFilter(request, caller)),
     }),
+  }),
+  route({
+    name: 'findDecision',
+    method: 'post',
+    path: '/v1/find',
+    summary: 'Find the decision under which an action last ran or, if it never has, its latest',
+    roles: ['agent', 'outcome', 'operator'],
+    request: requests.findRequest,
+    answer: answers.startAnswer.partial(),
+    handle: async ({ decisions, request }) => ({ id: (await decisions.find(request))?.id }),
   }),
   route({
     name: 'getStatus',
@@ -255,4 +265,5 @@ export const ROUTES: Route[] = [
     handle: ({ services, caller, id, request }) =>
       bundleResponse(caller, services.decisions.get(id), request.includePayloads),
   }),
+  ...GATE_ROUTES,
 ];

@@ -98,6 +98,7 @@ function actionCard({ status, proposal, suggestion, visitor, typed }: View): Htm
     <div class="line apart"><h2>${isAhead && inputCommitment ? 'Exactly what will run' : 'What was proposed'}</h2>${tool && html`<code>${text(tool)}</code>`}</div>
     ${hasInput ? fields(proposal.input) : html`<p class="soft">${whyNoInput}</p>`}
     ${summary.length > TITLE_LENGTH && html`<p class="soft">The agent's summary</p><p class="said">${text(summary)}</p>`}
+    ${proposal?.reviewContext && html`<p class="soft">Context from the agent</p>${fields(proposal.reviewContext)}`}
     ${proposal?.action.details && html`<p class="soft">The agent's description</p>${fields(proposal.action.details)}`}
     ${suggestion !== undefined && html`<h2>What the reviewer suggested instead</h2>${fields(suggestion)}`}
     ${mayEdit && editForm(status.id, visitor, proposal.input, typed)}

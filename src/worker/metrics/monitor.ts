@@ -1,9 +1,8 @@
 import { Runtime, type WorkerOptions } from '@temporalio/worker';
-import { Keyring } from '../../content/keyring.ts';
 import { openDatabase } from '../../namespace/database.ts';
 import { requireDatabaseUrl, temporalSettings } from '../../namespace/environment.ts';
 import { Probe } from '../../namespace/probe.ts';
-import { checkedSecret } from '../../namespace/secret.ts';
+import { PinnedSecret } from '../../namespace/secret.ts';
 import { serveEndpoints } from './endpoints.ts';
 import { EvidenceWatch } from './evidence-watch.ts';
 import { gaugeReader } from './gauges.ts';
@@ -31,10 +30,11 @@ export async function startMonitor({ host, port, metricsAddress, phase }: Monito
   const probe = new Probe(temporalSettings({}), PROBE_MS);
   const { metricMeter } = Runtime.instance();
   const evidence = new EvidenceWatch(metricMeter);
-  const keyring = new Keyring(checkedSecret(probe.settings.secret));
+  const secret = new PinnedSecret(probe.client, probe.settings.secret);
   const database = await openDatabase(requireDatabaseUrl(probe.settings), {
     client: probe.client,
-    keyring,
+    keyring: secret.keyring,
+    unlock: () => secret.confirm(),
     setsUp: false,
   });
   const gauges = gaugeReader(probe, database, evidence);

@@ -119,6 +119,11 @@ def review(decision_id, **body):
     httpx.post(url, json=body, headers={"Authorization": f"Bearer {os.environ['REVIEWER_TOKEN']}"}).raise_for_status()
 
 
+def read_proposal(decision_id):
+    url = f"{os.environ['LOOPGRID_TEMPORAL_URL']}/v1/decisions/{decision_id}/proposal"
+    return httpx.get(url, headers={"Authorization": f"Bearer {os.environ['REVIEWER_TOKEN']}"}).json()
+
+
 def fates_of(result):
     """For each call that a guard removed, its status and decision."""
     return [message.meta["loopgrid"] for message in result["messages"] if "loopgrid" in message.meta]

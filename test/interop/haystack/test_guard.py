@@ -26,6 +26,7 @@ from support import (
     fates_of,
     lookup,
     payloads_of,
+    read_proposal,
     results_of,
     review,
     signed,
@@ -200,6 +201,13 @@ def test_the_person_who_asked_cannot_approve(bank):
     result = guarded(bank, guard(), [call(amount=250)]).run(QUESTION, hook_context={"loopgrid_requested_by": "ann"})
     with pytest.raises(LoopGridError, match="asked for this action"):
         client.record_human_review(fates_of(result)[0]["decision_id"], reviewer="Ann", approved=True)
+
+
+@pytest.mark.parametrize(("context", "expected"), [({}, "Wants 250"), ({"loopgrid_review_context": "Twice"}, "Twice")])
+def test_the_reviewer_is_given_the_review_context(bank, context, expected):
+    hook = guard(review_context=lambda call: f"Wants {call.arguments['amount']}")
+    result = guarded(bank, hook, [call(amount=250)]).run(QUESTION, hook_context=context)
+    assert read_proposal(fates_of(result)[0]["decision_id"])["reviewContext"] == expected
 
 
 def test_an_async_policy_that_changes_its_copy_changes_nothing(run, bank):

@@ -132,6 +132,7 @@ class LoopGridTemporal:
         unguarded: Collection[str] = (),
         identity: PerCall[str | int | None] = None,
         summary: PerCall[str | None] = None,
+        review_context: PerCall[str | None] = None,
         repeatable: PerCall[bool] = False,
         outcome: PerCall[Literal["expected", "none"]] = "expected",
         wait: float = 0,
@@ -144,12 +145,13 @@ class LoopGridTemporal:
         :param unguarded: Names of tools that run without a decision.
         :param identity: Names the business action, across scopes. Other input for the same identity is denied.
         :param summary: One line for reviewers, recorded as given.
+        :param review_context: Sealed text for the reviewer. `hook_context["loopgrid_review_context"]` replaces it.
         :param repeatable: Whether a call that has run can be made again, as a new decision. Not with `identity`.
         :param outcome: With "none", the decision is complete once the tool returns.
         :param wait: Seconds to wait for a review before the model is told that the call is held.
         """
         declared = about(decision_type, self._agent if agent is None else agent, authority, model, context, metadata)
-        judge = Judge(policy, policy_timeout, identity, summary, repeatable, outcome)
+        judge = Judge(policy, policy_timeout, identity, summary, repeatable, outcome, review_context)
         seeker = GrantSeeker(self.reporter, self._unanswered, declared, judge)
         return GuardHook(seeker, scope=scope, unguarded=unguarded, wait=wait)
 

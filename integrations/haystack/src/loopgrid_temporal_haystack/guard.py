@@ -111,7 +111,11 @@ class GuardHook:
             raise InvalidInputError(
                 'A guard needs a scope, such as the id of the ticket: pass hook_context={"loopgrid_scope": …} to run()'
             )
-        common = given(scope=str(scope), requestedBy=context.get("loopgrid_requested_by"))
+        common = given(
+            scope=str(scope),
+            requestedBy=context.get("loopgrid_requested_by"),
+            reviewContext=context.get("loopgrid_review_context"),
+        )
         messages = list(state.data.get("messages") or [])
         tools = {tool.name: tool for tool in state.data["tools"]}
         calls = messages[-1].tool_calls if messages else []
@@ -138,7 +142,7 @@ class GuardHook:
 
         def prepare(position: int) -> Withheld | None:
             ask = asks[position]
-            ask.fields |= seeker.about | seeker.judge.declare(messages[-1].tool_calls[position], ask.loop)
+            ask.fields = seeker.about | seeker.judge.declare(messages[-1].tool_calls[position], ask.loop) | ask.fields
             ask.fields["modelTurn"] = model_turn(messages[:-1], messages[-1:], seeker.reporter.capture_content)
             seeker.judge_afresh(ask)
             return seeker.await_review(ask, until)

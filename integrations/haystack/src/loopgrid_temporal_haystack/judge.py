@@ -36,6 +36,7 @@ class Judge:
     summary: PerCall[str | None]
     repeatable: PerCall[bool]
     outcome: PerCall[Literal["expected", "none"]]
+    review_context: PerCall[str | None]
 
     def __post_init__(self) -> None:
         if self.policy is not None and not callable(self.policy):
@@ -51,6 +52,7 @@ class Judge:
             "tool": call.tool_name,
             "outcome": self._evaluate(self.outcome, call, loop),
             "repeatable": is_repeatable,
+            **given(reviewContext=self._evaluate(self.review_context, call, loop)),
         }
 
     def judge(self, call: ToolCall, loop: Loop) -> dict[str, Any]:

@@ -1,0 +1,51 @@
+/** Which decisions an agent's token may propose and reach. A trusted application has no token, and reaches them all. */
+
+import * as z from 'zod';
+import { nameSchema } from './values.ts';
+
+const globsSchema = z.array(nameSchema(128)).max(100).optional();
+
+/** Each list holds globs, in which `*` stands for any text. One that is left out sets no limit. */
+export const reachSchema = z.strictObject({ agents: globsSchema, tools: globsSchema });
+
+export type Reach = z.output<typeof reachSchema>;
+
+/** Who asks: the name of an agent's token with its limits, or neither for a trusted application. */
+export interface Asker {
+  caller?: string;
+  reach?: Reach;
+}
+
+/** All that ownership depends on. None of it ever changes. */
+export interface Owned {
+  caller?: string;
+  agentId: string;
+  action: { tool?: string };
+}
+
+function matchesGlob(glob: string, text: string): boolean {
+  const [first = '', ...parts] = glob.split('*');
+  const last = parts.pop();
+  if (last === undefined) return glob === text;
+  let end = text.startsWith(first) ? first.length : -1;
+  for (const part of parts) {
+    const at = end < 0 ? -1 : text.indexOf(part, end);
+    end = at < 0 ? -1 : at + part.length;
+  }
+  return end >= 0 && text.slice(end).endsWith(last);
+}
+
+export function isWithinReach({ agents, tools }: Reach = {}, agentId: string, tool = ''): boolean {
+  const allows = (globs: string[] | undefined, name: string): boolean =>
+    !globs || globs.some((glob) => matchesGlob(glob, name));
+  return allows(agents, agentId) && allows(tools, tool);
+}
+
+export const OUT_OF_REACH = 'This token may not propose this tool, or as this agent';
+
+/** A decision answers to the token that proposed it. One that has no owner answers to any token whose limits cover it. */
+export function belongsToAnother(decision: Owned, { caller, reach }: Asker): boolean {
+  if (caller === undefined) return false;
+  if (decision.caller !== undefined) return decision.caller !== caller;
+  return !isWithinReach(reach, decision.agentId, decision.action.tool);
+}
