@@ -16,11 +16,15 @@ function failQuietly({ message }: Error): never {
 const isReset = (firstRunId: string): boolean => activityInfo().workflowExecution?.runId !== firstRunId;
 
 /** The activities through which a decision takes its turns and reaches the database. */
-export function createDatabaseActivities(database: Database): Pick<Activities, `loopgrid${Name}`> {
+export function createDatabaseActivities(
+  database: Database,
+  readPin: () => Promise<string | undefined>,
+): Pick<Activities, `loopgrid${Name}`> {
   const { keyring } = database;
   return {
     loopgridBeginTurn: async (firstRunId) => isReset(firstRunId),
-    loopgridRule(request) {
+    async loopgridRule(request) {
+      await database.confirmPin(readPin).catch(failQuietly);
       const context = { keyring, taskQueue: activityInfo().taskQueue, isReset: isReset(request.record.runId) };
       return database.write((queries) => rule(queries, request, context)).catch(failQuietly);
     },

@@ -17,6 +17,7 @@ export interface ActivityOptions {
 
 export function createActivities(
   database: Database,
+  readPin: () => Promise<string | undefined>,
   { core, reviewPublicKeys = [], notify }: ActivityOptions,
 ): {
   activities: Activities;
@@ -27,7 +28,7 @@ export function createActivities(
   const backlog = new Backlog();
   return {
     activities: {
-      ...createDatabaseActivities(database),
+      ...createDatabaseActivities(database, readPin),
       loopgridWriteEvidence: (batch) => writeEvidence({ link, backlog, database }, batch),
       loopgridVerifyReview: reviewVerifier(reviewPublicKeys),
       loopgridWantsNotices: async () => notify !== undefined,

@@ -7,6 +7,9 @@ import type { DatabaseState, Tables } from './tables.ts';
 
 export type Queries = Kysely<Tables>;
 
+/** How long a worker goes on granting without asking Temporal which database is pinned. A rebuild waits that out. */
+export const PIN_TRUST_MS = 2000;
+
 export const DATABASE_SETTING = 'LOOPGRID_TEMPORAL_DATABASE_URL';
 
 export const NOT_READY: Record<Exclude<DatabaseState, 'ready'>, string> = {
@@ -38,6 +41,7 @@ export class Database {
   /** Can stop each write, by throwing. */
   beforeWrite?: () => Promise<void>;
   private checked?: Promise<string>;
+  private pinCheck?: { at: number; done: Promise<void> };
 
   private constructor(
     private readonly queries: Queries,
@@ -86,9 +90,21 @@ export class Database {
     );
   }
 
-  /** Has the next use check once more that this is the namespace's database. */
-  identifyAgain(): void {
-    this.checked = undefined;
+  /**
+   * After a rebuild elsewhere this database may still answer, but is no longer the namespace's, and a claim made in it
+   * would be forgotten. If the pin has moved, the next use is refused.
+   */
+  confirmPin(readPin: () => Promise<string | undefined>): Promise<void> {
+    if (this.pinCheck && performance.now() - this.pinCheck.at < PIN_TRUST_MS) return this.pinCheck.done;
+    const compare = async (): Promise<void> => {
+      if ((await readPin()) !== (await this.read(async () => this.checked))) this.checked = undefined;
+    };
+    const done = compare().catch((error) => {
+      this.pinCheck = undefined;
+      throw error;
+    });
+    this.pinCheck = { at: performance.now(), done };
+    return done;
   }
 
   close(): Promise<void> {

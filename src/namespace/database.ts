@@ -1,8 +1,9 @@
 /** Ties a namespace to one database. With another, or an empty one, every action could be granted again. */
 
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
 import type { Keyring } from '../content/keyring.ts';
-import { DATABASE_SETTING, Database, type Queries } from '../database/database.ts';
+import { DATABASE_SETTING, Database, PIN_TRUST_MS, type Queries } from '../database/database.ts';
 import { type Installation, install, readInstallation, reinstall } from '../database/installation.ts';
 import { DatabaseMismatchError, UnavailableError } from '../decision/errors.ts';
 import { WORKFLOW_TYPES } from '../decision/names.ts';
@@ -10,6 +11,7 @@ import { findLastingFault } from './failures.ts';
 import { waitOutThrottling } from './throttling.ts';
 
 export const DATABASE_PIN_ID = 'loopgrid/database';
+const LISTING_LAG_MS = 2000;
 const ANSWER_MS = 10_000;
 
 /** The id of the namespace's database, if it has one yet. */
@@ -124,5 +126,7 @@ export async function adoptDatabase(
   const adopted = await Database.open(url, { keyring, identify, mayCreate: true });
   const { id } = (await adopted.read(readInstallation).finally(() => adopted.close())) as Installation;
   await client.withDeadline(Date.now() + ANSWER_MS, () => pinDatabase(client, id, { replaces: true }));
+  // A worker that was left running may have granted since. Its decisions must be listed before they are read in.
+  await sleep(PIN_TRUST_MS + LISTING_LAG_MS);
   return openDatabase(url, { client, keyring, setsUp: false });
 }

@@ -8,7 +8,7 @@ import { InvalidInputError, UnavailableError } from '../decision/errors.ts';
 import { durationSchema, toMilliseconds } from '../decision/values.ts';
 import { coreSettingsIn } from '../loopgrid/settings.ts';
 import { ensureAttributes } from '../namespace/attributes.ts';
-import { openDatabase } from '../namespace/database.ts';
+import { openDatabase, readDatabasePin } from '../namespace/database.ts';
 import { requireDatabaseUrl, type TemporalOptions, temporalSettings } from '../namespace/environment.ts';
 import { describeThrottling, explainedFailure } from '../namespace/failures.ts';
 import { checkedSecret, PinnedSecret } from '../namespace/secret.ts';
@@ -101,7 +101,11 @@ async function prepareParts(
     const client = new Client({ connection, namespace });
     const pinned = new PinnedSecret(client, secret);
     database = await openDatabase(databaseUrl, { client, keyring: pinned.keyring, setsUp: true });
-    const { activities, release: releaseCore } = createActivities(database, { core, reviewPublicKeys, notify });
+    const { activities, release: releaseCore } = createActivities(database, () => readDatabasePin(client), {
+      core,
+      reviewPublicKeys,
+      notify,
+    });
     await takeStep(options, () => pinned.confirm());
     const rotatedOut = watchSecret(client, pinned, database);
     await takeStep(options, () => ensureAttributes(client));

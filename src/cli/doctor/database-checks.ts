@@ -27,6 +27,8 @@ async function inspect(database: Database, url: string): Promise<string | Findin
     throw new Error('Its tables are out of date. Start a worker of this release, which migrates them.');
   const state = (await database.read(readInstallation))?.state;
   if (state && state !== 'ready') throw new Error(NOT_READY[state]);
+  // An empty transaction changes nothing, and fails if the database is locked.
+  await database.write(async () => {});
   const failing = await database.read(countFailing);
   if (failing > 0) {
     return warning(

@@ -5,11 +5,9 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import type { Database } from '../../database/database.ts';
-import { readInstallation } from '../../database/installation.ts';
 import { LEASE_MS, readUpkeep, saveProgress, takeLease } from '../../database/upkeep.ts';
 import { CoreClient } from '../../loopgrid/client.ts';
 import type { CoreSettings } from '../../loopgrid/settings.ts';
-import { readDatabasePin } from '../../namespace/database.ts';
 import { backfillNext } from './backfill.ts';
 import { type Upkeep, write } from './context.ts';
 import { advanceReadIn } from './read-in.ts';
@@ -64,12 +62,6 @@ async function readInOrSweep(upkeep: Upkeep, sweepMs: number): Promise<number> {
   return Math.min(sweepMs, POLL_MS);
 }
 
-/** After a rebuild elsewhere, this worker's database may still answer, but is no longer the namespace's. */
-async function followPin({ database, runs }: Upkeep): Promise<void> {
-  const pin = await runs.call(() => readDatabasePin(runs.client));
-  if (pin !== (await database.read(readInstallation))?.id) database.identifyAgain();
-}
-
 /** Gives the function that ends it. */
 export function startUpkeep({ client, database, core, sweepMs, logger }: UpkeepOptions): () => Promise<void> {
   const stopping = new AbortController();
@@ -87,7 +79,6 @@ export function startUpkeep({ client, database, core, sweepMs, logger }: UpkeepO
   const jobs = Promise.all([
     // A step of the other jobs can take longer than the lease lasts.
     repeat(upkeep, "renew the upkeep's lease", () => holdLease(upkeep).then(() => POLL_MS)),
-    repeat(upkeep, 'check which database is pinned', () => followPin(upkeep).then(() => sweepMs)),
     repeat(
       upkeep,
       'bring the database in step with Temporal',
