@@ -31,6 +31,7 @@ command('dev', 'run Temporal with its UI, the ledger, a worker and the server on
   .option('--port <n>', "the server's port; 0 picks free ports for everything", port)
   .option('--reviewer <name...>', 'who gets a sign-in link, as name or name=group,group')
   .option('--policy <file>', 'a module whose policies bind every HTTP agent')
+  .option('--rebuild', 'first fill the database from Temporal, after it was lost')
   .action(lazy(() => import('./commands/dev.ts'), 'dev'));
 
 command('demo', 'take a scripted support agent through three refunds')

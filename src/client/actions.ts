@@ -67,11 +67,15 @@ export async function readProposal(session: Session, record: DecisionRecord): Pr
 /** The decision that an edit opened. Its workflow starts that by itself, but may not have yet, or be from release 0.1.0. */
 export async function readEdit(session: Session, edited: DecisionRecord): Promise<DecisionRecord> {
   const { temporal, records } = session;
-  const id = deriveSuccessorId(temporal.keyring, edited.id, 'edit');
-  const edit = await records.getIfKnown(id);
+  const edit = await findEdit(session, edited);
   if (edit) return edit;
-  await startWorkflow(temporal, prepareEdit(temporal.keyring, edited, await records.proposal(edited.id)));
-  return records.get(id);
+  const start = prepareEdit(temporal.keyring, edited, await records.proposal(edited.id));
+  await startWorkflow(temporal, start);
+  return records.get(start.id);
+}
+
+export function findEdit({ temporal, records }: Session, edited: DecisionRecord): Promise<DecisionRecord | undefined> {
+  return records.getIfKnown(deriveSuccessorId(temporal.keyring, edited.id, 'edit'));
 }
 
 /**

@@ -60,8 +60,13 @@ export class TemporalGate implements Gate {
     const { target, judgement, scope } = request;
     const conceal = (execution?: ExecutionStatus): Withheld => ({ ...refuseStranger(execution), decisionId: '' });
     if (outcome.status === 'edited') {
-      const { edit } = outcome;
-      return belongsToAnother(edit, session) ? conceal(edit.execution?.status) : readProposal(session, edit);
+      const { edit, via = edit } = outcome;
+      if (belongsToAnother(edit, session)) return conceal(edit.execution?.status);
+      const proposal = await readProposal(session, edit);
+      if (via.id === edit.id) return proposal;
+      // The decision that took the edit's input over may be older than the edit, and may not have sealed its input.
+      const { input, editOf } = await readProposal(session, via);
+      return { ...proposal, input: proposal.input ?? input, editOf };
     }
     const { status, decisionId } = outcome;
     if ((status === 'denied' || status === 'spent') && (await session.owners.isForeign(session, decisionId))) {
@@ -125,7 +130,7 @@ export class TemporalGate implements Gate {
     if (!place && !isNewEdit(from)) {
       const heir = await followEdit(session, from);
       return heir && heir.id !== from.id
-        ? { status: 'edited', edit: heir }
+        ? { status: 'edited', edit: heir, via: from }
         : presentRefusal(describeEnding(from), from.id).answer;
     }
 

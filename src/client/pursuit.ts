@@ -1,9 +1,10 @@
 import { deriveSuccessorId } from '../content/ids.ts';
 import { openContext } from '../content/sealed-call.ts';
-import { LimitError } from '../decision/errors.ts';
+import { LimitError, RefusedError } from '../decision/errors.ts';
 import { ALREADY_RAN, deny, findRefusal, type GateRefusal, refuseAsSpent, refuseStranger } from '../decision/gate.ts';
 import type { DecisionStart, Place } from '../decision/messages.ts';
 import { belongsToAnother } from '../decision/ownership.ts';
+import { parseSignal } from '../decision/parse.ts';
 import type { DecisionRecord } from '../decision/record.ts';
 import { findRetryKey, findRun } from '../decision/runs.ts';
 import {
@@ -17,7 +18,16 @@ import {
 import type { ReviewRule } from '../decision/verdict.ts';
 import type { Answer, GrantRequest } from '../guard/gate.ts';
 import { holdUnderRule } from '../rules/standing-no.ts';
-import { closeEdit, followEdit, isNewEdit, proposesInput, readAction, readEdit, replacesInput } from './actions.ts';
+import {
+  closeEdit,
+  findEdit,
+  followEdit,
+  isNewEdit,
+  proposesInput,
+  readAction,
+  readEdit,
+  replacesInput,
+} from './actions.ts';
 import { type DecisionAnswer, type DecisionRequest, presentRefusal, requestGrant } from './grant.ts';
 import { makeStart } from './proposal.ts';
 import type { Session } from './session.ts';
@@ -31,7 +41,7 @@ export interface Whereabouts {
 }
 
 /** The answer, or the decision of a reviewer's edit, which the caller must judge first, or word to begin afresh. */
-export type Outcome = Answer | { status: 'edited'; edit: DecisionRecord } | { status: 'changed' };
+export type Outcome = Answer | { status: 'edited'; edit: DecisionRecord; via?: DecisionRecord } | { status: 'changed' };
 
 /** Only callers that race each other need more than two. */
 const MOST_STEPS = 12;
@@ -101,6 +111,7 @@ export class Pursuit {
       case 'ask':
         return this.askLatest(action);
       case 'refuse':
+        if (isWaiting(latest) && ran && !findRetryKey(ran.run)) await this.cancelRetry(latest);
         return this.refuse(step.refusal, step.about);
       case 'tell_ending':
         return this.refuse(describeEnding(latest), latest);
@@ -131,14 +142,17 @@ export class Pursuit {
     const { session } = this;
     const { latest, ran } = action;
     const { input } = this.request.judgement;
-    const edit = await readEdit(session, latest);
     const retry = ran && planRetry(ran);
+    // A closed workflow has opened its edit's decision, unless it is from release 0.1.0. Other input need not open it.
+    const mustExist = latest.evidence.pending > 0 || proposesInput(session, latest, input);
+    const edit = await (mustExist ? readEdit(session, latest) : findEdit(session, latest));
+    if (!edit) return this.openSuccessor(action, action.standingNo, retry);
     if (edit.id === this.edit?.id) return this.openSuccessor(action, action.standingNo, retry);
     const leadsToEdit = [latest, edit].some(
       (record) => proposesInput(session, record, input) || replacesInput(session, record, input),
     );
     const heir = leadsToEdit && !this.edit ? await followEdit(session, edit) : undefined;
-    if (heir) return { status: 'edited', edit: heir };
+    if (heir) return { status: 'edited', edit: heir, via: edit };
     // An edit that ran before any caller judged it has joined no action, so the database has no claim for it.
     const run = edit.memory.place ? undefined : findRun(edit);
     if (run && !findRetryKey(run))
@@ -146,6 +160,15 @@ export class Pursuit {
     if (isNewEdit(edit)) return this.refuse(ANOTHER_WAITS, edit);
     if (!this.mayOpenSuccessor(latest)) return presentRefusal(describeEnding(edit), edit.id).answer;
     return this.openSuccessor(action, action.standingNo ?? findStandingNo(edit), retry);
+  }
+
+  /** A retry that waits can never run once the first run may have taken effect, and must not stay in anyone's queue. */
+  private async cancelRetry({ id, memory }: DecisionRecord): Promise<void> {
+    if (!memory.place?.retryOf) return;
+    const reason = 'The run that this would repeat is no longer known to have failed';
+    await this.session.signals.send(id, parseSignal('cancel', { reason })).catch((error) => {
+      if (!(error instanceof RefusedError)) throw error;
+    });
   }
 
   private mayOpenSuccessor(latest?: DecisionRecord): boolean {

@@ -1,7 +1,7 @@
 // Detours and faults that must not get a call past a person's no. They stop the worker, so they run one by one.
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Database } from '../../src/database/database.ts';
-import { byAmount, eventually, hold } from '../support/stack.ts';
+import { about, byAmount, eventually, hold } from '../support/stack.ts';
 import { createLibraryCaller, expectAnswer, openOrder, useShop } from './shop.ts';
 
 const shop = useShop();
@@ -85,4 +85,29 @@ test("a retry on an edit's id is denied, and leaves the edit to be run", async (
   const edit = await order.findSuccessor(id);
   await expectAnswer(order.library.retry(edit.id, 10), 'denied');
   await expectAnswer(order.library.resume(edit.id), 'executed');
+});
+
+test('a retry that can no longer run leaves the queue', async () => {
+  const order = openOrder(shop);
+  const first = await expectAnswer(order.library.call(25), 'executed');
+  await order.outcome(first, 'failed');
+  order.policy = () => hold;
+  const retry = await expectAnswer(order.library.retry(first, 25), 'pending');
+  await order.outcome(first, 'succeeded');
+  await order.approve(retry);
+  expect((await order.library.resume(retry)).status).not.toBe('executed');
+  expect(await order.status(retry)).toMatchObject({ state: 'cancelled' });
+});
+
+test('an edit onto an order that is paid gives the same answer each time', async () => {
+  const guard = { ...about, tool: 'refund.moved', policy: byAmount, identity: ({ order }) => order };
+  const refund = stack.decisions.guard(guard, () => 'paid');
+  const paid = { order: 1, amount: 25 };
+  const { decisionId } = await refund(paid, { scope: 'ticket' });
+  const held = await refund({ order: 93, amount: 250 }, { scope: 'ticket' });
+  await stack.decisions.get(held.decisionId).review({ reviewer: 'lead', approved: false, suggestedInput: paid });
+  for (const _call of [1, 2, 3]) {
+    const answer = await refund({ order: 93, amount: 250 }, { scope: 'ticket' });
+    expect(answer).toMatchObject({ status: 'spent', decisionId, edit: { of: held.decisionId, input: paid } });
+  }
 });

@@ -100,17 +100,15 @@ describe.each(['sqlite', 'postgres'])('on %s', (database) => {
   }, 300_000);
 
   test('after a rebuild elsewhere, a worker that still has the earlier database stops granting', async () => {
-    const decisions = await stack.connect({ env: withUrl(undefined), timeout: '3s' });
+    const decisions = await stack.connect({ env: withUrl(undefined), timeout: '20s' });
     const refund = decisions.guard(options, () => {});
     expect(await command(withUrl(await makeUrl()), 'database', 'rebuild')).toMatchObject({
       state: 'held',
       estimated: 0,
     });
-    await eventually(async () =>
-      expect(await refund({ order: unique(), amount: 25 }, ticket)).toMatchObject({
-        status: 'unavailable',
-        reason: expect.stringContaining('another database'),
-      }),
-    );
+    expect(await refund({ order: unique(), amount: 25 }, ticket)).toMatchObject({
+      status: 'unavailable',
+      reason: expect.stringContaining('another database'),
+    });
   });
 });

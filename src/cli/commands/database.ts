@@ -5,12 +5,12 @@ import type { DatabaseState } from '../../database/tables.ts';
 import { countChores, countFailing, listIds, readUpkeep } from '../../database/upkeep.ts';
 import { isoTime } from '../../decision/record.ts';
 import { openDatabase } from '../../namespace/database.ts';
-import { requireDatabaseUrl, temporalSettings } from '../../namespace/environment.ts';
+import { type Environment, requireDatabaseUrl, temporalSettings } from '../../namespace/environment.ts';
 import { explainedFailure } from '../../namespace/failures.ts';
 import { Probe } from '../../namespace/probe.ts';
 import { checkedSecret, PinnedSecret, readKeyring } from '../../namespace/secret.ts';
 import { rebuildDatabase } from '../../worker/upkeep/rebuild.ts';
-import { print, printJson, table } from '../output.ts';
+import { print, printJson, safe, table } from '../output.ts';
 import { withProgress } from '../progress.ts';
 
 const ANSWER_MS = 10_000;
@@ -31,8 +31,12 @@ interface Status {
   awaitingSignedEvents: number;
 }
 
-async function withDatabase<Result>(work: (parts: Parts) => Promise<Result>): Promise<Result> {
-  const settings = temporalSettings({});
+interface RebuildReport extends Status {
+  notRecovered: { closedBefore: string; failing: string[] };
+}
+
+async function withDatabase<Result>(work: (parts: Parts) => Promise<Result>, env?: Environment): Promise<Result> {
+  const settings = temporalSettings({ env });
   const [secret, url] = [checkedSecret(settings.secret), requireDatabaseUrl(settings)];
   const probe = new Probe(settings, ANSWER_MS);
   let database: Database | undefined;
@@ -73,8 +77,8 @@ export async function status({ json }: { json?: boolean }): Promise<void> {
   else print(...describeStatus(found));
 }
 
-export async function rebuild({ json }: { json?: boolean }): Promise<void> {
-  const report = await withDatabase(async ({ probe, secret, url, database }) => {
+function runRebuild(env?: Environment): Promise<RebuildReport> {
+  return withDatabase(async ({ probe, secret, url, database }) => {
     // With another secret, every id and seal in the result would be wrong.
     await probe.ask((client) => new PinnedSecret(client, secret).confirm());
     const retentionMs = Number((await probe.namespace()).config?.workflowExecutionRetentionTtl?.seconds ?? 0) * 1000;
@@ -94,19 +98,32 @@ export async function rebuild({ json }: { json?: boolean }): Promise<void> {
         failing: await listIds(queries, 'is_failing', { limit: MOST_NAMED }),
       },
     }));
-  });
-  if (json) return printJson(report);
+  }, env);
+}
+
+function describeRebuild(report: RebuildReport): string[] {
   const { closedBefore, failing } = report.notRecovered;
-  print(
+  return [
     ...describeStatus(report),
     '',
     'Not recovered, unless this database already had it:',
     `- Decisions that closed before ${closedBefore}, or whose workflow was deleted. Temporal no longer has them, so their actions could be granted again.`,
-    '- Whatever people set in the database itself, and not through a decision.',
+    '- Rules, freezes and anything else that is kept only in the database. Apply them again.',
     ...failing.map((id) => `- The exact state of ${id}, whose history does not replay. Any run that it shows counts.`),
     '',
     'Nothing is granted until you run `loopgrid-temporal database resume`.',
-  );
+  ];
+}
+
+export async function rebuild({ json }: { json?: boolean }): Promise<void> {
+  const report = await runRebuild();
+  if (json) printJson(report);
+  else print(...describeRebuild(report));
+}
+
+/** For `dev`, whose Temporal runs only while it does, and whose standard output may be JSON. */
+export async function rebuildAndReport(env: Environment): Promise<void> {
+  for (const line of describeRebuild(await runRebuild(env))) process.stderr.write(`${safe(line)}\n`);
 }
 
 export async function resume({ json }: { json?: boolean }): Promise<void> {

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { DatabaseMismatchError } from '../../decision/errors.ts';
 import { startLedger } from '../../ledger/index.ts';
 import { coreSettingsIn } from '../../loopgrid/settings.ts';
 import type { Role } from '../../server/credentials.ts';
@@ -20,6 +21,8 @@ export interface StackOptions {
   reviewer?: string[];
   /** The module that holds the operator's policies. */
   policy?: string;
+  /** First fills the database from Temporal, after it was lost. */
+  rebuild?: boolean;
 }
 
 export interface Stack {
@@ -37,7 +40,7 @@ export interface Stack {
 }
 
 /** Starts everything that a decision needs, on loopback, with all state in one folder. */
-export async function startStack({ data, port, reviewer, policy }: StackOptions): Promise<Stack> {
+export async function startStack({ data, port, reviewer, policy, rebuild }: StackOptions): Promise<Stack> {
   const ports = new PortClaims();
   const undo: (() => unknown)[] = [claimFolder(data), () => ports.release()];
   const stop = async (): Promise<void> => {
@@ -71,6 +74,7 @@ export async function startStack({ data, port, reviewer, policy }: StackOptions)
       LOOPGRID_TEMPORAL_DATABASE_URL: pathToFileURL(join(data, 'decisions.db')).href,
       LOOPGRID_TEMPORAL_UI_URL: temporalUiUrl,
     };
+    if (rebuild) await (await import('../commands/database.ts')).rebuildAndReport(connection);
     const server = await startServer(
       {
         host: '127.0.0.1',
@@ -104,6 +108,7 @@ export async function startStack({ data, port, reviewer, policy }: StackOptions)
     return { env, serverUrl: server.url, signInUrls: Object.fromEntries(links), tokens, temporalUiUrl, failed, stop };
   } catch (error) {
     await stop();
-    throw error;
+    if (!(error instanceof DatabaseMismatchError)) throw error;
+    throw new Error(`${data} has lost its database, or has another's. Start again with --rebuild.`, { cause: error });
   }
 }
