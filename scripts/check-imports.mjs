@@ -22,6 +22,7 @@ const MAY_IMPORT = {
   ledger: ['loopgrid'],
   // The server gates HTTP agents by the same path as the library.
   server: ['client', 'guard', 'database', 'namespace', 'content', 'rules', 'decision'],
+  testing: ['index.ts', 'cli/stack', 'server', 'worker', 'ledger', 'client', 'decision'],
   'index.ts': ['client', 'guard', 'content', 'rules', 'namespace', 'decision'],
 };
 

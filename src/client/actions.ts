@@ -9,7 +9,7 @@ import { parseSignal } from '../decision/parse.ts';
 import { type DecisionRecord, isFinal } from '../decision/record.ts';
 import { findRun, updateRun } from '../decision/runs.ts';
 import { type ActionState, findStandingNo, isWaiting } from '../decision/successors.ts';
-import type { Proposal } from '../guard/gate.ts';
+import type { Candidate, Proposal } from '../guard/gate.ts';
 import { startWorkflow } from './proposal.ts';
 import type { Session } from './session.ts';
 
@@ -62,6 +62,20 @@ export async function readProposal(session: Session, record: DecisionRecord): Pr
     hasIdentity: hadIdentity(keyring, record, start),
     isStarted: start.origin === undefined,
   };
+}
+
+/** What a schema that varies made of this same call when it was first judged, unless that is the input at hand. */
+export async function findSameCall(session: Session, key: string, call: Candidate): Promise<Proposal | undefined> {
+  if (call.schemaCheck !== 'varies') return undefined;
+  const { record: latest } = await session.storage.lookUp({ action: key });
+  for (const id of latest ? [latest.id, ...(latest.memory.editOf ?? []).map((edited) => edited.id)] : []) {
+    // Another token's input is never lent, so the call goes on with its own, and is refused as any stranger's is.
+    if (await session.owners.isForeign(session, id)) return undefined;
+    const proposal = await readProposal(session, await session.records.get(id));
+    if (!proposal.input || proposal.given?.sha256 !== call.given?.sha256) continue;
+    return proposal.input.sha256 === call.input.sha256 ? undefined : { ...proposal, isSameCall: true };
+  }
+  return undefined;
 }
 
 /** The decision that an edit opened. Its workflow starts that by itself, but may not have yet, or be from release 0.1.0. */

@@ -9,7 +9,7 @@ import { NOTHING_TO_RETRY } from '../decision/successors.ts';
 import { orUnavailable, type Withheld } from '../guard/execution.ts';
 import type { Answer, Gate, GrantRequest, Proposal, Target } from '../guard/gate.ts';
 import { NOT_PROPOSED_HERE } from '../guard/guard.ts';
-import { closeEdit, followEdit, isNewEdit, proposesInput, readProposal } from './actions.ts';
+import { closeEdit, findSameCall, followEdit, isNewEdit, proposesInput, readProposal } from './actions.ts';
 import { presentRefusal } from './grant.ts';
 import { describeEnding, type Outcome, Pursuit } from './pursuit.ts';
 import type { Session } from './session.ts';
@@ -54,7 +54,7 @@ export class TemporalGate implements Gate {
   /** Every answer leaves through here, so none tells a token anything of a decision that is another's. */
   private async present(
     request: GrantRequest,
-    outcome: Exclude<Outcome, { status: 'changed' }>,
+    outcome: Exclude<Outcome, { status: 'changed' }> | Proposal,
   ): Promise<Answer | Proposal> {
     const { session } = this;
     const { target, judgement, scope } = request;
@@ -95,17 +95,25 @@ export class TemporalGate implements Gate {
     })();
   }
 
-  private async askForCall(request: GrantRequest, call: Call): Promise<Outcome> {
+  private async askForCall(request: GrantRequest, call: Call): Promise<Outcome | Proposal> {
     const { temporal, storage } = this.session;
     const { tool, judgement } = request;
     const locate = (key?: string): { origin: string; actionKey: string } => {
       const origin = deriveOrigin(temporal.keyring, { scope: call.scope, key, identity: judgement.identity });
       return { origin, actionKey: deriveActionKey(temporal.keyring, origin, { ...judgement, tool }) };
     };
-    const pursue = (where: ConstructorParameters<typeof Pursuit>[2]): Promise<Outcome> =>
+    const pursue = (where: ConstructorParameters<typeof Pursuit>[2]): Promise<Outcome | Proposal> =>
       orUnavailable(where.actionKey, async () => {
-        const waiting = await this.findWaitingCopy(request, { action: where.actionKey });
-        return waiting ?? new Pursuit(this.session, request, where).beginWithFirst();
+        const findEarlier = () => findSameCall(this.session, where.actionKey, judgement);
+        const earlier = await findEarlier();
+        // A run of a repeatable call that is over must not lend its random values to the next.
+        if (earlier && where.series && (await this.session.storage.lookUp({ action: where.actionKey })).run)
+          return { status: 'spent', decisionId: earlier.decisionId } as Withheld;
+        const known = earlier ?? (await this.findWaitingCopy(request, { action: where.actionKey }));
+        if (known) return known;
+        const outcome = await new Pursuit(this.session, request, where).beginWithFirst();
+        // The same call may have raced this one, and won.
+        return (outcome.status === 'denied' && (await findEarlier())) || outcome;
       });
     if (!call.repeatable || call.key !== undefined) return pursue(locate(call.key));
 

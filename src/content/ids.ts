@@ -15,8 +15,10 @@ export function deriveOrigin(keyring: Keyring, call: { scope?: string; key?: str
 export function deriveActionKey(
   keyring: Keyring,
   origin: string,
-  { tool, input, identity }: { tool: string; input?: ExactInput; identity?: string },
+  call: { tool: string; input?: ExactInput; identity?: string; given?: ExactInput; schemaCheck?: string },
 ): string {
+  const { tool, identity } = call;
+  const input = (call.schemaCheck === 'varies' && call.given) || call.input;
   const name = keyring.name('call', origin, tool, identity ?? null, identity === undefined ? input?.sha256 : null);
   return `${tool.replace(/[^\w.]+/g, '_').slice(0, 60)}-${name}`;
 }

@@ -12,9 +12,10 @@ import type { DecisionKeys, Keyring } from './keyring.ts';
 
 /**
  * How far a held input can be checked again, if what was given before the schema converted it is not known. `fit` asks
- * only that the schema takes it. `none` is for a schema that does not take its own output.
+ * only that the schema takes it. `none` is for a schema that does not take its own output. `varies` is for one that makes
+ * other input each time: there `given` is known, and stands for the input in the action's key.
  */
-export type SchemaCheck = 'fit' | 'none';
+export type SchemaCheck = 'fit' | 'none' | 'varies';
 
 /** What the caller knew about a call besides its input. */
 export interface CallContext {

@@ -21,7 +21,7 @@ const CALL_INCIDENTS: Partial<Record<IncidentCode, string>> = {
 
 export function recordRequest(journal: Journal, message: ToolRequested, granted = false): void {
   const call = classify(journal.record, message);
-  const draft = requestEvent(message, granted);
+  const draft = requestEvent(message, granted, journal.isFormat1);
   // The call that spends the grant is never turned away, or it could run a second time.
   if (!call.own || journal.record.execution) journal.assertRoomFor(draft);
   writeCall(journal, call, draft);
@@ -34,10 +34,10 @@ export function recordReturn(journal: Journal, message: ToolExecuted): void {
   const { openCalls } = record.memory;
   const requested = findOpenCall(record, message);
   const call = requested ?? classify(record, message);
-  let draft = returnEvent(message);
+  let draft = returnEvent(message, journal.isFormat1);
   if (!requested && (!call.own || record.execution)) journal.assertRoomFor(draft);
   if (message.content !== undefined && !journal.hasBytesFor(draft)) {
-    draft = returnEvent({ ...message, content: undefined });
+    draft = returnEvent({ ...message, content: undefined }, journal.isFormat1);
     journal.refuse('tool_executed', undefined, 'the decision is at its size limit, so only commitments were kept');
   }
   if (requested) openCalls.splice(openCalls.indexOf(requested), 1);

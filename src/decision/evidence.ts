@@ -128,15 +128,27 @@ export function reviewEvent(last: Review, all: Review[], input?: string, suggest
   };
 }
 
-export function requestEvent({ tool, call, inputCommitment, content }: ToolRequested, granted: boolean): EvidenceDraft {
+/**
+ * A tool's input and output lie at the top of the payload, where LoopGrid's own integrations put them. Events that
+ * release 0.1.0 wrote have them under `content`, and must replay as they were written.
+ */
+function placeContent(content: unknown, isFormat1: boolean): object {
+  if (isFormat1 || typeof content !== 'object' || content === null || Array.isArray(content)) return { content };
+  const { input, output, ...rest } = content as Record<string, unknown>;
+  return { input, output, content: Object.keys(rest).length > 0 ? rest : undefined };
+}
+
+export function requestEvent(message: ToolRequested, granted: boolean, isFormat1: boolean): EvidenceDraft {
+  const { tool, call, inputCommitment, content } = message;
+  const source = granted ? 'grant' : 'observed';
   return {
     type: 'tool_requested',
     actor: { type: 'tool', id: tool },
-    payload: { tool, call, source: granted ? 'grant' : 'observed', input_commitment: inputCommitment, content },
+    payload: { tool, call, source, input_commitment: inputCommitment, ...placeContent(content, isFormat1) },
   };
 }
 
-export function returnEvent(message: ToolExecuted): EvidenceDraft {
+export function returnEvent(message: ToolExecuted, isFormat1: boolean): EvidenceDraft {
   const { tool, call, status, content } = message;
   return {
     type: 'tool_executed',
@@ -148,7 +160,7 @@ export function returnEvent(message: ToolExecuted): EvidenceDraft {
       output_commitment: message.outputCommitment,
       error_type: message.errorType,
       error_commitment: message.errorCommitment,
-      content,
+      ...placeContent(content, isFormat1),
     },
   };
 }

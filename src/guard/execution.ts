@@ -106,7 +106,7 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 export function whenReturned(
   returned: unknown,
   next: (output: unknown) => unknown,
-  threw?: (error: unknown) => never,
+  threw?: (error: unknown) => unknown,
 ): unknown {
   return isThenable(returned) ? Promise.resolve(returned).then(next, threw) : next(returned);
 }

@@ -23,6 +23,8 @@ export interface Proposal extends Partial<Candidate> {
   /** The first decision that a reviewer edited on the way to this one. */
   editOf?: string;
   hasIdentity: boolean;
+  /** It is no edit, but what the schema made of this same call before. The call goes on with that input. */
+  isSameCall?: boolean;
   /** Of the call that opened it. */
   scope?: string;
   /** An application started it, so no guard would have proposed it. */

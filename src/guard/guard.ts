@@ -38,13 +38,14 @@ export class Guard<Input> {
     this.judge = createJudge(options as GuardOptions<unknown>, this.tool);
   }
 
-  acquire(input: unknown, options: CallOptions): Promise<Grant<Input> | Withheld> {
-    return this.call(input, options, false) as Promise<Grant<Input> | Withheld>;
+  /** `source` is what a framework's schema made the input from, if that schema makes other input each time. */
+  acquire(input: unknown, options: CallOptions, source?: ExactInput): Promise<Grant<Input> | Withheld> {
+    return this.call(input, options, false, source) as Promise<Grant<Input> | Withheld>;
   }
 
   /** Starts the call's decision and says where it stands, without taking its grant. */
-  check(input: unknown, options: CallOptions): Promise<Ready | Withheld> {
-    return this.call(input, options, true) as Promise<Ready | Withheld>;
+  check(input: unknown, options: CallOptions, source?: ExactInput): Promise<Ready | Withheld> {
+    return this.call(input, options, true, source) as Promise<Ready | Withheld>;
   }
 
   /** Asks again for a held call, on its sealed input. */
@@ -57,7 +58,7 @@ export class Guard<Input> {
     return this.reopen('retry', id, ExactInput.of(input), options);
   }
 
-  private async call(raw: unknown, options: CallOptions, checkOnly: boolean): Promise<Answer> {
+  private async call(raw: unknown, options: CallOptions, checkOnly: boolean, source?: ExactInput): Promise<Answer> {
     if (!String(options?.scope ?? '').trim()) {
       throw new InvalidInputError('A guarded call needs a scope, such as the id of its ticket or conversation');
     }
@@ -78,6 +79,7 @@ export class Guard<Input> {
     rest.reviewContext &&= reviewContextSchema.parse(rest.reviewContext);
     const candidate = await checkNewInput(this.options.schema, raw);
     if ('status' in candidate) return { ...candidate, decisionId: '' };
+    if (source) Object.assign(candidate, { given: source, schemaCheck: 'varies' });
     const about = { ...this.about, requestedBy };
     return seekGrant(this.gate, this.judge, { ...candidate, target }, { ...rest, about, tool: this.tool, checkOnly });
   }

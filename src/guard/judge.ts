@@ -2,7 +2,6 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { readOr } from '../content/describe.ts';
 import { ExactInput } from '../content/exact-input.ts';
 import { deny, type Refusal } from '../decision/gate.ts';
 import { LIMITS } from '../decision/limits.ts';
@@ -11,6 +10,7 @@ import type { Candidate } from './gate.ts';
 import type { GuardOptions } from './options.ts';
 import { consultPolicy } from './policy.ts';
 import type { Judge, Subject } from './seek-grant.ts';
+import { toExactIfPossible, tryToParse, variesEachTime } from './varying.ts';
 
 type Schema = StandardSchemaV1 | undefined;
 
@@ -38,10 +38,11 @@ function differsWithin(given: unknown, a: unknown, b: unknown): boolean {
 
 /** A new call's input, as the schema gives it. What was given is kept too, so that it can be checked again later. */
 export async function checkNewInput(schema: Schema, raw: unknown): Promise<Candidate | Refusal> {
-  const given = schema && readOr(undefined, () => ExactInput.of(raw));
+  const given = schema && toExactIfPossible(raw);
   const input = await validate(schema, raw);
   if ('status' in input || !schema) return 'status' in input ? input : { input };
   if (!given) return { input, schemaCheck: 'none' };
+  if (await variesEachTime(schema, given, input)) return { input, given, schemaCheck: 'varies' };
   return given.toString() === input.toString() ? { input } : { input, given };
 }
 
@@ -57,13 +58,19 @@ async function checkEdit(schema: Schema, edit: ExactInput): Promise<Candidate | 
   return input.sha256 === edit.sha256 ? { input } : { input, given: edit };
 }
 
+/** Whether a schema that varies at least makes the same of each value that was given. */
+async function isSteadyWithin(schema: StandardSchemaV1, given: ExactInput, made: ExactInput): Promise<boolean> {
+  return !differsWithin(given.json, made.json, (await tryToParse(schema, given))?.json);
+}
+
 /** A held input runs as it was approved, and only if today's schema would still have let it through. */
 async function checkHeld(schema: Schema, { input, given, schemaCheck }: Candidate): Promise<Candidate | Refusal> {
   if (schema && schemaCheck !== 'none') {
     const source = given ?? input;
     const again = await validate(schema, source.value());
     if ('status' in again) return again;
-    if (!schemaCheck && differsWithin(source.json, input.json, again.json)) {
+    const isComparable = schemaCheck === 'varies' ? await isSteadyWithin(schema, source, again) : !schemaCheck;
+    if (isComparable && differsWithin(source.json, input.json, again.json)) {
       return deny("The tool's schema would convert this input, so ask again with the input that is wanted");
     }
   }
@@ -95,7 +102,7 @@ export function createJudge(options: GuardOptions<unknown>, tool: string): Judge
     const answer = await consultPolicy({ policy, tool, input: input.value(), timeoutMs, signal });
     if (!('verdict' in answer)) return answer;
     if (subject.target.kind === 'call' && editSchema && !schema)
-      candidate.schemaCheck = await noteFrameworkSchema(input);
+      candidate.schemaCheck ??= await noteFrameworkSchema(input);
     const line = typeof summary === 'function' ? summary(input.value()) : summary;
     return { ...candidate, verdict: answer.verdict, identity: name, summary: line && shorten(line, LIMITS.textLength) };
   };

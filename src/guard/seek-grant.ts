@@ -42,6 +42,10 @@ export async function seekGrant(gate: Gate, judge: Judge, first: Subject, option
 
     if (answer.status === 'proposed') {
       if (++edits > MOST_EDITS) return { status: 'denied', reason: "Reviewers' edits lead in a circle", decisionId };
+      if (answer.isSameCall) {
+        subject = { ...subject, input: answer.input ?? judgement.input };
+        continue;
+      }
       editOf ??= answer.editOf ?? answer.decisionId;
       subject = toSubject(answer, 'resume', answer.input ?? judgement.input);
       continue;

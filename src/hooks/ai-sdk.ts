@@ -1,7 +1,13 @@
-// Nothing is imported from `ai`, so that one file serves versions 6 and 7.
+// No types are imported from `ai`, so that one file serves versions 6 and 7.
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import * as ai from 'ai';
 import { readOr } from '../content/describe.ts';
 import { InvalidInputError } from '../decision/errors.ts';
-import { isAsyncGenerator } from '../guard/execution.ts';
+import { isAsyncGenerator, type Result } from '../guard/execution.ts';
+import { HELD_CALLS, type HeldCalls } from './ai-sdk-catch-up.ts';
+import { type CallOptions, findWokenRequest, listParts, readGivenInput } from './ai-sdk-messages.ts';
+import { assertFramework } from './framework-version.ts';
+import { GivenInputs } from './given-input.ts';
 import { type ObserveOptions, observer } from './observer.ts';
 import { modelOutputOf, outputOrReply, type Reply } from './reply.ts';
 import {
@@ -15,7 +21,10 @@ import {
 } from './tool-guard.ts';
 
 export * from './adapter-exports.ts';
+export { type CatchUpOptions, catchUp } from './ai-sdk-catch-up.ts';
 export { recordModel } from './language-model.ts';
+
+assertFramework(Boolean(ai.InvalidToolApprovalError), '`ai` 6 or later');
 
 interface AnyTool {
   inputSchema: unknown;
@@ -40,12 +49,6 @@ export interface AiSdkGuardOptions<Input, Context> extends GuardToolOptions<Inpu
   streams?: boolean;
 }
 
-interface CallOptions {
-  toolCallId: string;
-  messages: { content: string | { type: string; toolCallId?: string; approvalId?: string }[] }[];
-  abortSignal?: AbortSignal;
-}
-
 interface LocalTool {
   inputSchema: unknown;
   execute(input: unknown, options: CallOptions): unknown;
@@ -66,22 +69,47 @@ export function guardTool<T extends AnyTool>(
   tool: T,
 ): GuardedTool<T> {
   const local = localTool(tool);
-  const guard = new ToolGuard(decisions, options as GuardToolOptions<unknown>, schemaOf(local.inputSchema));
+  const schema = schemaOf(local.inputSchema);
+  const guard = new ToolGuard(decisions, options as GuardToolOptions<unknown>, schema);
+  const givenInputs = new GivenInputs();
+
+  function describeCall(input: unknown, context: CallOptions): ToolCall<CallOptions> {
+    const request = context && findWokenRequest(context);
+    return { ...callOf(input, context), given: request ? readGivenInput(request, input) : givenInputs.find(input) };
+  }
 
   async function* stream(input: unknown, context: CallOptions): AsyncGenerator<unknown> {
-    const result = await guard.run(callOf(input, context), (granted) => start(local, granted, context));
-    if (result.status !== 'executed' || !isAsyncGenerator(result.output)) yield outputOrReply(result);
-    else for await (const output of result.output) yield outputOrReply({ ...result, output });
+    yield* streamAnswers(await guard.run(describeCall(input, context), (granted) => start(local, granted, context)));
   }
 
   const single = (input: unknown, context: CallOptions): Promise<unknown> => readLastChunk(stream(input, context));
 
-  async function needsApproval(input: unknown, context: CallOptions): Promise<boolean> {
+  async function needsOwnApproval(input: unknown, context: CallOptions): Promise<boolean> {
     const own = local.needsApproval;
-    if (typeof own === 'function' ? await own.call(local, input, context) : own) return true;
-    // Version 6 asks again on resuming, and drops a call that no longer needs approval.
-    return isResumed(context) || guard.isHeld(callOf(input, context));
+    return Boolean(typeof own === 'function' ? await own.call(local, input, context) : own);
   }
+
+  async function needsApproval(input: unknown, context: CallOptions): Promise<boolean> {
+    if (await needsOwnApproval(input, context)) return true;
+    // Version 6 asks again on resuming, and drops a call that no longer needs approval.
+    return Boolean(findWokenRequest(context)) || guard.isHeld(describeCall(input, context));
+  }
+
+  const heldCalls: HeldCalls = {
+    pauses: Boolean(options.pause),
+    hasOwnScope: Boolean(options.scope),
+    needsOwnApproval,
+    async call(given, context) {
+      const parsed = await schema['~standard'].validate(given);
+      if (parsed.issues) throw new InvalidInputError("The stored input does not fit the tool's schema");
+      givenInputs.note(given, parsed.value);
+      return single(parsed.value, context);
+    },
+    async resume(decisionId, context) {
+      const run = (granted: unknown): unknown => start(local, granted, context);
+      return readLastChunk(streamAnswers(await guard.resume(decisionId, run, context.abortSignal)));
+    },
+  };
 
   const toModelOutput = (result: { output: unknown }): unknown =>
     modelOutputOf(result.output, (output) => local.toModelOutput?.({ ...result, output }));
@@ -92,9 +120,11 @@ export function guardTool<T extends AnyTool>(
     ...guard.outsideLoop((input, { decisionId, signal }) =>
       finalOf(start(local, input, { toolCallId: decisionId, messages: [], abortSignal: signal })),
     ),
+    inputSchema: watchSchema(local.inputSchema, givenInputs),
     // It describes the tool's own output, so stored messages that hold a reply would fail it.
     outputSchema: undefined,
     execute: (streams ?? isGenerator) ? stream : single,
+    [HELD_CALLS]: heldCalls,
     ...(options.pause && { needsApproval }),
     ...(local.toModelOutput && { toModelOutput }),
   } as unknown as GuardedTool<T>;
@@ -126,6 +156,11 @@ function start(tool: LocalTool, input: unknown, context: CallOptions): unknown {
   })();
 }
 
+async function* streamAnswers(result: Result<unknown>): AsyncGenerator<unknown> {
+  if (result.status !== 'executed' || !isAsyncGenerator(result.output)) yield outputOrReply(result);
+  else for await (const output of result.output) yield outputOrReply({ ...result, output });
+}
+
 /** A streaming tool's result is its last chunk. */
 function finalOf(output: unknown): unknown {
   return isAsyncGenerator(output) ? readLastChunk(output) : output;
@@ -137,27 +172,26 @@ async function readLastChunk(output: AsyncGenerator): Promise<unknown> {
   return last;
 }
 
-function partsOf(messages: CallOptions['messages'], type: string) {
-  return messages.flatMap(({ content }) =>
-    Array.isArray(content) ? content.filter((part) => part.type === type) : [],
-  );
-}
-
 function callOf(input: unknown, context: CallOptions): ToolCall<CallOptions> {
   const { toolCallId: id, messages = [], abortSignal: signal } = context ?? {};
-  const earlierUses = () => partsOf(messages, 'tool-result').filter((part) => part.toolCallId === id).length;
+  const earlierUses = () => listParts(messages, 'tool-result').filter((part) => part.toolCallId === id).length;
   return { input, context, id, earlierUses, signal };
 }
 
-function isResumed({ toolCallId, messages }: CallOptions): boolean {
-  const answered = new Set(partsOf(messages.slice(-1), 'tool-approval-response').map((part) => part.approvalId));
-  return partsOf(messages, 'tool-approval-request').some(
-    (request) => request.toolCallId === toolCallId && answered.has(request.approvalId),
-  );
+/** The same schema, which notes what it is given. */
+function watchSchema(inputSchema: unknown, givenInputs: GivenInputs): unknown {
+  const own = ai.asSchema(inputSchema as never);
+  return ai.jsonSchema(() => own.jsonSchema, {
+    async validate(given) {
+      const result = (await own.validate?.(given)) ?? { success: true, value: given };
+      if (result.success) givenInputs.note(given, result.value);
+      return result;
+    },
+  });
 }
 
 /** Besides a Standard Schema, the SDK takes the result of its `jsonSchema`, or a function that gives one. */
-function schemaOf(given: unknown): unknown {
+function schemaOf(given: unknown): StandardSchemaV1 {
   if (isStandardSchema(given)) return given;
   return standardSchema(async (value) => {
     const { validate } = typeof given === 'function' ? given() : (given ?? {});

@@ -3,9 +3,12 @@ import type { StructuredToolInterface, ToolRunnableConfig } from '@langchain/cor
 import { Validator } from '@langchain/core/utils/json_schema';
 import type { InferInteropZodOutput, InteropZodType } from '@langchain/core/utils/types';
 import { interrupt } from '@langchain/langgraph';
-import { type AgentMiddleware, createMiddleware } from 'langchain';
+import type { AgentMiddleware } from 'langchain';
+import * as langchain from 'langchain';
 import { InvalidInputError } from '../decision/errors.ts';
 import { isAsyncGenerator, type Result } from '../guard/execution.ts';
+import { assertFramework } from './framework-version.ts';
+import { type Config, hasSiblingCalls, readMessages, runAsTask, sharesTask } from './langgraph-turn.ts';
 import { openTurn } from './model-turns.ts';
 import { type ObserveOptions, observer } from './observer.ts';
 import { type Reply, replyTo } from './reply.ts';
@@ -21,13 +24,18 @@ import {
 
 export * from './adapter-exports.ts';
 
+assertFramework(
+  'createMiddleware' in langchain && 'isInstance' in ToolMessage,
+  '`langchain` and `@langchain/core` 1 or later',
+);
+
 type AnyTool = Pick<StructuredToolInterface, 'name'> & { schema: unknown };
 type InputOf<T extends AnyTool> = T['schema'] extends InteropZodType ? InferInteropZodOutput<T['schema']> : unknown;
-type Config = ToolRunnableConfig & { state?: { messages?: BaseMessage[] } };
 
 /** `_call` is what every tool class implements. It gets the input once the schema has been applied. */
 interface LocalTool extends AnyTool {
   responseFormat?: string;
+  invoke(input: unknown, config?: Config): Promise<unknown>;
   _call(input: unknown, runManager?: unknown, config?: Config): unknown;
 }
 
@@ -50,12 +58,21 @@ export function guardTool<T extends AnyTool>(
   async function _call(input: unknown, runManager: unknown, config: Config = {}): Promise<unknown> {
     const result = await guard.run(callOf(input, config), (granted) => local._call(granted, runManager, config));
     // Resuming runs this function again from the top, so what the application resumes with decides nothing.
-    if (result.status === 'pending' && options.pause) interrupt(replyTo(result));
+    // One resume wakes every call of a turn, so a call that is still held beside others pauses again.
+    if (result.status === 'pending' && options.pause) {
+      do interrupt(replyTo(result));
+      while (hasSiblingCalls(config));
+    }
     return answerOf(local, result);
   }
 
+  function invoke(this: LocalTool, input: unknown, config: Config = {}): Promise<unknown> {
+    const work = (): Promise<unknown> => local.invoke.call(this, input, config);
+    return sharesTask(config) ? runAsTask(local.name, work) : work();
+  }
+
   const outside = guard.outsideLoop((input, { signal }) => local._call(input, undefined, { signal }));
-  return copyOf(tool, { _call, ...outside });
+  return copyOf(tool, { _call, invoke, ...outside });
 }
 
 /** The same tool, whose calls are reported to the decision of `withRun`. */
@@ -69,7 +86,7 @@ export function observeTool<T extends AnyTool>(options: ObserveOptions<ToolRunna
 
 /** Middleware that makes each model turn inside `withRun` evidence. List it last, so that it sees the final request. */
 export function recordModel(): AgentMiddleware {
-  return createMiddleware({
+  return langchain.createMiddleware({
     name: 'LoopgridRecordModel',
     async wrapModelCall(request, handler) {
       const { messages, systemMessage, tools, toolChoice, modelSettings } = request;
@@ -116,10 +133,10 @@ function copyOf<T extends object, Changes extends object>(tool: T, changes: Chan
 
 function callOf(input: unknown, config: Config): ToolCall<Config> {
   const id = config.toolCall?.id;
-  const messages = config.state?.messages;
+  const messages = readMessages(config);
   const answersThis = (message: BaseMessage) => ToolMessage.isInstance(message) && message.tool_call_id === id;
   const earlierUses = messages && (() => messages.filter(answersThis).length);
-  return { input, context: config, id, earlierUses, signal: config.signal };
+  return { input, given: config.toolCall?.args, context: config, id, earlierUses, signal: config.signal };
 }
 
 function answerOf(tool: LocalTool, result: Result<unknown>): unknown {

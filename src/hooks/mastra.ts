@@ -1,7 +1,9 @@
 import type { InferPublicSchema, PublicSchema } from '@mastra/core/schema';
-import { createTool, isValidationError, Tool, type ToolExecutionContext } from '@mastra/core/tools';
+import type { Tool, ToolExecutionContext } from '@mastra/core/tools';
+import * as mastraTools from '@mastra/core/tools';
 import * as z from 'zod';
 import { InvalidInputError } from '../decision/errors.ts';
+import { assertFramework } from './framework-version.ts';
 import { type ObserveOptions, observer } from './observer.ts';
 import { modelOutputOf, outputOrReply, type Reply, replyTo } from './reply.ts';
 import {
@@ -15,6 +17,12 @@ import {
 
 export * from './adapter-exports.ts';
 export { recordModel } from './language-model.ts';
+
+const { createTool, isValidationError } = mastraTools;
+assertFramework(Boolean(isValidationError), '`@mastra/core` 1 or later');
+
+/** Every copy of Mastra marks its tools with this, where `instanceof` fails between its ESM and CommonJS builds. */
+const FINISHED_TOOL = Symbol.for('mastra.core.tool.Tool');
 
 type Schema = PublicSchema | undefined;
 type ValueOf<S extends Schema> = S extends PublicSchema ? InferPublicSchema<S> : unknown;
@@ -33,6 +41,7 @@ type MadeTool<Id extends string, Input, Output, Request> = Tool<
 >;
 
 interface OwnDefinition {
+  outputValidation?: Tool['outputValidation'];
   id: string;
   description: string;
   inputSchema?: PublicSchema;
@@ -66,7 +75,7 @@ export function guardTool<
     id,
     description,
     outputSchema,
-    outputValidation: definition.outputValidation,
+    outputValidation: own.outputValidation,
     execute: async (input, context) => gather(own.execute(input, context)),
   });
   const run = (input: unknown, context: Partial<Context>) => inner.execute?.(input, context as never);
@@ -117,7 +126,9 @@ export function observeTool<
 
 /** A finished tool applies its schema again, so its function could get other input than the one that was granted. */
 function checked(definition: unknown): OwnDefinition {
-  if (definition instanceof Tool || typeof (definition as OwnDefinition | undefined)?.execute !== 'function')
+  const isFinished = FINISHED_TOOL in Object(definition);
+  if (isFinished && (definition as Tool).mcpMetadata) return describeMcpTool(definition as OwnDefinition);
+  if (isFinished || typeof (definition as OwnDefinition | undefined)?.execute !== 'function')
     throw new InvalidInputError(
       'Pass what you would pass to createTool(), with its execute function, not a finished tool',
     );
@@ -126,16 +137,23 @@ function checked(definition: unknown): OwnDefinition {
   return definition as OwnDefinition;
 }
 
+/** A tool of Mastra's MCP client has a JSON Schema, which converts nothing, and it checks its own output. */
+function describeMcpTool(tool: OwnDefinition): OwnDefinition {
+  // A call that suspended would be recorded as having run, and the guard's own resume is not the server's.
+  const apart = { suspend: undefined, resumeData: undefined };
+  const execute = (input: unknown, { agent, workflow, ...context }: Context): unknown =>
+    tool.execute(input, { ...context, ...apart, agent: agent && { ...agent, ...apart } } as never);
+  return { ...tool, outputSchema: undefined, execute };
+}
+
 /** Mastra keeps one call for each id, so an id that already has a result no longer tells calls apart. */
 function callOf(input: unknown, context: Context): ToolCall<Context> {
   const { toolCallId, getMessages } = context.agent ?? {};
-  const isReused = getMessages?.().some(({ content }) =>
-    content.parts.some(
-      (part) =>
-        part.type === 'tool-invocation' &&
-        part.toolInvocation.toolCallId === toolCallId &&
-        'result' in part.toolInvocation,
-    ),
-  );
-  return { input, context, id: isReused ? undefined : toolCallId, signal: context.abortSignal };
+  const uses = (getMessages?.() ?? [])
+    .flatMap(({ content }) => content.parts)
+    .flatMap((part) => (part.type === 'tool-invocation' ? part.toolInvocation : []))
+    .filter((use) => use.toolCallId === toolCallId);
+  const isReused = uses.some((use) => 'result' in use);
+  const given = isReused ? undefined : uses.at(-1)?.args;
+  return { input, given, context, id: isReused ? undefined : toolCallId, signal: context.abortSignal };
 }

@@ -1,6 +1,13 @@
 // Nothing is imported from the MCP SDK, so that one file serves versions 1 and 2.
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { InvalidInputError } from '../decision/errors.ts';
+import type { Result } from '../guard/execution.ts';
+import { toExactIfPossible } from '../guard/varying.ts';
+import { currentRun } from './agent-run.ts';
+import { ToolErrorResult } from './error-results.ts';
+import { findVaryingSource } from './given-input.ts';
+import { chooseScope, isLaterRound, type McpContext } from './mcp-context.ts';
+import { asksForInput, Rounds } from './mcp-rounds.ts';
 import { type ObserveOptions, observer } from './observer.ts';
 import { EditedCallError, replyTo } from './reply.ts';
 import {
@@ -14,21 +21,14 @@ import {
 } from './tool-guard.ts';
 
 export * from './adapter-exports.ts';
-
-/** What a callback's last argument holds in either version. Annotate the argument with the SDK's type for the rest. */
-export interface McpContext {
-  sessionId?: string;
-  /** Version 1. */
-  signal?: AbortSignal;
-  _meta?: Record<string, unknown>;
-  /** Version 2. */
-  mcpReq?: { signal: AbortSignal; _meta?: Record<string, unknown> };
-}
+export { ToolErrorResult } from './error-results.ts';
+export type { McpContext } from './mcp-context.ts';
 
 type TextResult = { content: { type: 'text'; text: string }[]; isError: boolean };
 type ToolResult = {
   content?: { type: 'text' | 'image' | 'audio' | 'resource' | 'resource_link' }[];
   isError?: boolean;
+  resultType?: string;
 };
 type Shape = Record<string, StandardSchemaV1>;
 type Schema = StandardSchemaV1 | Shape | undefined;
@@ -48,20 +48,15 @@ export interface ToolConfig<S extends Schema> {
   [other: string]: unknown;
 }
 
-/** MCP reports a tool's failure as a result. Thrown as this, it is recorded as the failure that it is. */
-export class ToolErrorResult extends Error {
-  override readonly name = 'ToolErrorResult';
-
-  constructor(readonly result: ToolResult) {
-    super(JSON.stringify(result.content));
-  }
-}
+/** Kept outside any one callback, since a server that is built for each request makes its callbacks anew. */
+const guardedRounds = new WeakMap<Connected, Rounds<ToolResult>>();
+const observedRounds = new Rounds<ToolResult>();
 
 /**
  * The same callback, which runs only with a grant. `config` is the one that goes to `registerTool`.
  *
  * @example
- * server.registerTool('refund', config, guardTool(decisions, { ...about, tool: 'refund.create', policy, scope }, config, refund));
+ * server.registerTool('refund', config, guardTool(decisions, { ...about, tool: 'refund.create', policy }, config, refund));
  */
 export function guardTool<
   Output extends ToolResult,
@@ -76,21 +71,37 @@ export function guardTool<
   if ((options as GuardToolOptions<unknown>).pause)
     throw new InvalidInputError('An MCP server cannot pause an agent. Its client is told that the call is pending');
   const run = runnerOf(config, callback);
-  const guard = new ToolGuard(decisions, options as GuardToolOptions<unknown>, schemaOf(config.inputSchema));
+  const schema = schemaOf(config.inputSchema);
+  const { tool, repeatable, scope: ownScope } = options;
+  const findScope = (context: McpContext): string => chooseScope(tool, ownScope?.(context as Context), context);
+  // A scope of the wrong type is passed on, for the guard to refuse.
+  const scope = ownScope === undefined || typeof ownScope === 'function' ? findScope : ownScope;
+  const guard = new ToolGuard(decisions, { ...options, scope } as GuardToolOptions<unknown>, schema);
+  const rounds = guardedRounds.get(decisions) ?? new Rounds(decisions.gate.beforeClose);
+  guardedRounds.set(decisions, rounds);
 
-  async function guarded(...args: unknown[]): Promise<unknown> {
+  async function guarded(...args: unknown[]): Promise<ToolResult> {
     const call = callOf(config, args);
-    const result = await guard.run(call, (input) => run(input, call.context));
-    if (result.status === 'executed' && !result.edit) return result.output;
-    const reply = JSON.stringify({ ...replyTo(result), output: undefined });
-    // As an error, a reply is exempt from the tool's output schema, and no client takes it for success.
-    return withText(reply, result.status === 'executed' ? result.output : { isError: true });
+    const source = await findVaryingSource(schema, call);
+    const key = JSON.stringify([tool, findScope(call.context), (source ?? toExactIfPossible(call.input))?.sha256]);
+    const round = { run: (input: unknown) => run(input, call.context), signal: call.signal };
+    // A repeatable call that answers nothing is a new run, even if an equal one waits for input.
+    const isNewRun = repeatable && !isLaterRound(call.context);
+    return (
+      (!isNewRun && rounds.goOn(key, round)) ||
+      rounds.begin(key, round, (play, signal) =>
+        guard.run({ ...call, given: source?.value() ?? call.input, signal }, play).then(toToolResult, toErrorResult),
+      )
+    );
   }
 
-  const outside = guard.outsideLoop((input, { signal = new AbortController().signal }) =>
-    run(input, { signal, mcpReq: { signal } }),
-  );
-  return Object.assign((...args: unknown[]) => guarded(...args).catch(asResult), outside) as never;
+  const outside = guard.outsideLoop(async (input, { signal = new AbortController().signal }) => {
+    const result = await run(input, { signal, mcpReq: { signal, requestState: () => undefined } });
+    if (asksForInput(result))
+      throw new InvalidInputError('The tool asked for input, and no client is there to give it');
+    return result;
+  });
+  return Object.assign(guarded, outside) as never;
 }
 
 /** The same callback, whose calls are reported to the decision that `options.decision` finds. */
@@ -107,7 +118,16 @@ export function observeTool<
   const observe = observer(options as ObserveOptions);
   return (async (...args: unknown[]) => {
     const call = callOf(config, args);
-    return observe(call, () => run(call.input, call.context)).catch(asResult);
+    const decision = options.decision?.(call.context as Context) ?? currentRun()?.decision;
+    if (!decision) return (callback as AnyCallback)(...args);
+    const source = await findVaryingSource(schemaOf(config.inputSchema), call);
+    const key = JSON.stringify([options.tool, decision.id, (source ?? toExactIfPossible(call.input))?.sha256]);
+    // An observer changes nothing, so each round runs on its own input.
+    const round = { run: () => run(call.input, call.context), signal: call.signal };
+    return (
+      (isLaterRound(call.context) && observedRounds.goOn(key, round)) ||
+      observedRounds.begin(key, round, (play, signal) => observe({ ...call, signal }, () => play(call.input)))
+    );
   }) as never;
 }
 
@@ -131,15 +151,21 @@ function withText(text: string, result: ToolResult): ToolResult {
   return { ...result, content: [{ type: 'text', text }, ...(result.content ?? [])] } as ToolResult;
 }
 
-function asResult(error: unknown): ToolResult {
-  if (error instanceof ToolErrorResult) return error.result;
+function toToolResult(result: Result<ToolResult>): ToolResult {
+  if (result.status === 'executed' && !result.edit) return result.output;
+  const reply = JSON.stringify({ ...replyTo(result), output: undefined });
+  // As an error, a reply is exempt from the tool's output schema, and no client takes it for success.
+  return withText(reply, result.status === 'executed' ? result.output : { isError: true });
+}
+
+function toErrorResult(error: unknown): ToolResult {
   if (error instanceof EditedCallError && error.cause instanceof ToolErrorResult)
     return withText(error.message, error.cause.result);
   throw error;
 }
 
 /** A shape's fields are checked one by one, since they may come from another version of zod than ours. */
-function schemaOf(schema: Schema): unknown {
+function schemaOf(schema: Schema): StandardSchemaV1 {
   if (isStandardSchema(schema)) return schema;
   return standardSchema(async (given) => {
     const value: Record<string, unknown> = {};

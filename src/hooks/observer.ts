@@ -5,6 +5,7 @@ import { parseMessage } from '../decision/values.ts';
 import { isAsyncGenerator, reportAtEnd, wasAborted, whenReturned } from '../guard/execution.ts';
 import type { DecisionHandle } from '../guard/handle.ts';
 import { currentRun } from './agent-run.ts';
+import { ToolErrorResult, throwIfErrorResult } from './error-results.ts';
 import type { ToolCall } from './tool-guard.ts';
 
 export interface ObserveOptions<Context = unknown> {
@@ -21,26 +22,26 @@ export function observer<Context>(options: ObserveOptions<Context>): Observer<Co
   const tool = parseMessage(toolSchema, options?.tool, "The observer's tool");
   return <Output>({ input, context, id = '', signal }: ToolCall<Context>, run: () => Output): Output => {
     const decision = options.decision?.(context) ?? currentRun()?.decision;
-    if (!decision) return run();
     // A framework's id may be missing or shared, so it only labels the call.
     const call = /^[\w-]{1,100}$/.test(id) ? `${id}/${randomUUID()}` : randomUUID();
     const report = (result: Pick<ToolReturn, 'output' | 'error' | 'uncertain'>): void =>
-      decision.toolExecuted({ ...result, tool, call });
+      decision?.toolExecuted({ ...result, tool, call });
     const returned = (output: unknown): unknown => {
-      if (isAsyncGenerator(output)) return reportAtEnd(output, async (result) => report(result), signal);
+      if (decision && isAsyncGenerator(output)) return reportAtEnd(output, async (result) => report(result), signal);
       report({ output });
       return output;
     };
-    const threw = (error: unknown): never => {
+    const threw = (error: unknown): unknown => {
       report({ error: error || new Error(), uncertain: wasAborted(error, signal) });
+      if (error instanceof ToolErrorResult) return error.result;
       throw error;
     };
 
-    decision.toolRequested({ tool, call, input });
+    decision?.toolRequested({ tool, call, input });
     try {
-      return whenReturned(run(), returned, threw) as Output;
+      return whenReturned(whenReturned(run(), throwIfErrorResult), returned, threw) as Output;
     } catch (error) {
-      return threw(error);
+      return threw(error) as Output;
     }
   };
 }

@@ -12,6 +12,7 @@ import {
   tool,
 } from '@openai/agents';
 import { InvalidInputError } from '../decision/errors.ts';
+import { GivenInputs } from './given-input.ts';
 import { openTurn, replaceMethods, type TurnEnd } from './model-turns.ts';
 import { type ObserveOptions, observer } from './observer.ts';
 import { EditedCallError, outputOrReply } from './reply.ts';
@@ -25,6 +26,7 @@ import {
 } from './tool-guard.ts';
 
 export * from './adapter-exports.ts';
+export { defineMcpTool } from './openai-agents-mcp.ts';
 
 interface Details {
   toolCall?: { callId: string };
@@ -58,9 +60,17 @@ export function guardTool<
   // The SDK would hold a reply to the output schema, so only the tool's own output is checked against it, here.
   const { outputSchema, ...own } = checked(definition);
   const guard = new ToolGuard(decisions, options as GuardToolOptions<unknown>, own.parameters);
+  const givenInputs = new GivenInputs();
+  const parameters = watchSchema(own.parameters, givenInputs);
 
   async function execute(input: unknown, context: RunContext, details?: Details): Promise<unknown> {
-    const call = { input, context, id: details?.toolCall?.callId, signal: details?.signal };
+    const call = {
+      input,
+      given: givenInputs.find(input),
+      context,
+      id: details?.toolCall?.callId,
+      signal: details?.signal,
+    };
     const result = await guard.run(call, (granted) => gather(own.execute(granted, context, details)));
     if (result.status !== 'executed' || !isStandardSchema(outputSchema)) return outputOrReply(result);
     const output = await outputSchema['~standard'].validate(result.output);
@@ -73,10 +83,10 @@ export function guardTool<
     if (typeof needsApproval === 'function' ? await needsApproval(context, input, id) : needsApproval) return true;
     // The SDK also asks about input that failed its schema, which no reviewer should see.
     if (isStandardSchema(own.parameters) && (await own.parameters['~standard'].validate(input)).issues) return false;
-    return guard.isHeld({ input, context, id });
+    return guard.isHeld({ input, given: givenInputs.find(input), context, id });
   }
 
-  const made = tool({ errorFunction, ...own, execute, ...(options.pause && { needsApproval }) } as never);
+  const made = tool({ errorFunction, ...own, parameters, execute, ...(options.pause && { needsApproval }) } as never);
   const outside = guard.outsideLoop((input, { signal }) => gather(own.execute(input, new RunContext(), { signal })));
   return Object.assign(made, outside) as never;
 }
@@ -138,10 +148,35 @@ function endOf({ output, usage }: { output: ModelResponse['output']; usage: Turn
   };
 }
 
+/** A copy of the schema that notes what it is given. The SDK calls zod's `parse`, and any other schema's `validate`. */
+function watchSchema(schema: unknown, givenInputs: GivenInputs): unknown {
+  if (!isStandardSchema(schema)) return schema;
+  const own = schema as typeof schema & { parse?(given: unknown): unknown; clone?(): object };
+  const standard = own['~standard'];
+  function parse(given: unknown): unknown {
+    const made = own.parse?.(given);
+    givenInputs.note(given, made);
+    return made;
+  }
+  function validate(given: unknown): unknown {
+    const result = standard.validate(given);
+    if ('value' in result) givenInputs.note(given, result.value);
+    return result;
+  }
+  // Zod 4 keeps a schema's description apart from it, where only a clone finds it.
+  const copy = standard.vendor === 'zod' && own.clone ? own.clone() : Object.create(own);
+  return Object.defineProperties(
+    copy,
+    standard.vendor === 'zod' ? { parse: { value: parse } } : { '~standard': { value: { ...standard, validate } } },
+  );
+}
+
 /** A finished tool hides its function behind its own parsing and error handling, where no guard can reach it. */
 function checked(definition: unknown): Definition {
   if (typeof (definition as Definition | undefined)?.execute !== 'function')
-    throw new InvalidInputError('Pass what you would pass to tool(), with its execute function, not a finished tool');
+    throw new InvalidInputError(
+      'Pass what you would pass to tool(), with its execute function, not a finished tool. For an MCP tool, pass `await defineMcpTool(server, name)`',
+    );
   const own = definition as Definition & { name?: string };
   return { ...own, name: own.name || own.execute.name } as Definition;
 }

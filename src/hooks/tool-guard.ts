@@ -1,12 +1,23 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { ExactInput } from '../content/exact-input.ts';
 import { InvalidInputError } from '../decision/errors.ts';
 import type { Duration } from '../decision/values.ts';
-import { execute, isAsyncGenerator, type Result, type Tool, whenReturned } from '../guard/execution.ts';
+import {
+  execute,
+  type Grant,
+  isAsyncGenerator,
+  type Result,
+  type Tool,
+  type Withheld,
+  whenReturned,
+} from '../guard/execution.ts';
 import type { Gate } from '../guard/gate.ts';
 import { Guard } from '../guard/guard.ts';
 import { type Guarded, guarded } from '../guard/guarded.ts';
 import type { CallOptions, GuardOptions } from '../guard/options.ts';
 import { currentRun, withGrant } from './agent-run.ts';
+import { ToolErrorResult, throwIfErrorResult } from './error-results.ts';
+import { findVaryingSource } from './given-input.ts';
 import { turnOf } from './model-turns.ts';
 import { EditedCallError } from './reply.ts';
 
@@ -31,6 +42,8 @@ export interface GuardToolOptions<Input, Context = unknown> extends GuardOptions
 /** One call, as a framework hands it to a tool's function. */
 export interface ToolCall<Context> {
   input: unknown;
+  /** The input before the tool's schema, where the framework tells. */
+  given?: unknown;
   context: Context;
   /** The framework's id for it, which may be missing or reused. */
   id?: string;
@@ -49,7 +62,7 @@ export class ToolGuard<Input, Context> {
   constructor(
     decisions: Connected,
     private readonly options: GuardToolOptions<Input, Context>,
-    toolSchema: unknown,
+    private readonly toolSchema: unknown,
   ) {
     if (!decisions?.gate) throw new InvalidInputError('guardTool takes the result of `await connect()` first');
     const { scope, repeatable, pause: _pause, wait: _wait, ...rest } = options;
@@ -63,18 +76,19 @@ export class ToolGuard<Input, Context> {
 
   /** Whether the call waits for a review. It starts the decision, and takes no grant. */
   async isHeld(call: ToolCall<Context>): Promise<boolean> {
-    const answer = await this.ask(call, (options) => this.guard.check(call.input, options));
+    const answer = await this.ask(call, (options, source) => this.guard.check(call.input, options, source));
     if (answer.status === 'pending') this.announce(answer);
     return answer.status === 'pending';
   }
 
   async run<Output>(call: ToolCall<Context>, tool: Tool<Input, Output>): Promise<Result<Output>> {
-    const answer = await this.ask(call, (options) => this.guard.acquire(call.input, options));
-    const result = await execute(answer, granted(tool), call.signal).catch((error) => {
-      throw answer.edit && !call.signal?.aborted ? new EditedCallError(answer.edit.input, error) : error;
-    });
-    this.announce(result);
-    return result;
+    const answer = await this.ask(call, (options, source) => this.guard.acquire(call.input, options, source));
+    return this.finish(answer, tool, call.signal);
+  }
+
+  /** Asks again, inside the agent's run, for a call that was told `pending`. */
+  async resume<Output>(decisionId: string, tool: Tool<Input, Output>, signal?: AbortSignal): Promise<Result<Output>> {
+    return this.finish(await this.guard.resume(decisionId, { signal }), tool, signal);
   }
 
   outsideLoop<Output>(tool: Tool<Input, Output>): OutsideLoop<Input, Output> {
@@ -82,15 +96,31 @@ export class ToolGuard<Input, Context> {
     return { resume, retry, runApproved };
   }
 
+  private async finish<Output>(
+    answer: Grant<Input> | Withheld,
+    tool: Tool<Input, Output>,
+    signal?: AbortSignal,
+  ): Promise<Result<Output>> {
+    try {
+      const result = await execute(answer, granted(tool), signal);
+      this.announce(result);
+      return result;
+    } catch (error) {
+      if (answer.edit && !signal?.aborted) throw new EditedCallError(answer.edit.input, error);
+      if (!(error instanceof ToolErrorResult)) throw error;
+      return { status: 'executed', output: error.result, decisionId: answer.decisionId };
+    }
+  }
+
   private async ask<Answer>(
-    { context, id, earlierUses, signal }: ToolCall<Context>,
-    ask: (options: CallOptions) => Promise<Answer>,
+    call: ToolCall<Context>,
+    ask: (options: CallOptions, source?: ExactInput) => Promise<Answer>,
   ): Promise<Answer> {
+    const { context, id, earlierUses, signal } = call;
     const { tool, repeatable, wait } = this.options;
     const run = currentRun();
     const scope = this.options.scope?.(context) ?? run?.scope;
-    if (!scope)
-      throw new InvalidInputError(`${tool} has no scope. Start the agent inside withRun({ scope }), or set \`scope\``);
+    assertScope(tool, scope);
     const options = {
       scope,
       wait,
@@ -99,9 +129,10 @@ export class ToolGuard<Input, Context> {
       reviewContext: run?.reviewContext,
       modelTurn: turnOf(id),
     };
-    if (!repeatable) return ask(options);
-    if (id || earlierUses) return ask({ ...options, key: JSON.stringify([id || null, earlierUses?.() ?? 0]) });
-    return ask({ ...options, repeatable });
+    const source = isStandardSchema(this.toolSchema) ? await findVaryingSource(this.toolSchema, call) : undefined;
+    if (!repeatable) return ask(options, source);
+    if (id || earlierUses) return ask({ ...options, key: JSON.stringify([id || null, earlierUses?.() ?? 0]) }, source);
+    return ask({ ...options, repeatable }, source);
   }
 
   /** A fault in the application's listener must not make an action that ran look as if it failed. */
@@ -113,8 +144,13 @@ export class ToolGuard<Input, Context> {
   }
 }
 
+export function assertScope(tool: string, scope: string | undefined): asserts scope {
+  if (!scope)
+    throw new InvalidInputError(`${tool} has no scope. Start the agent inside withRun({ scope }), or set \`scope\``);
+}
+
 function granted<Input, Output>(tool: Tool<Input, Output>): Tool<Input, Output> {
-  return (input, grant) => withGrant(grant, () => tool(input, grant));
+  return (input, grant) => withGrant(grant, () => whenReturned(tool(input, grant), throwIfErrorResult) as Output);
 }
 
 export function isStandardSchema<Output>(schema: unknown): schema is StandardSchemaV1<unknown, Output> {

@@ -8,7 +8,7 @@ import { output, useFolder } from './support.ts';
 
 const manifest = JSON.parse(readFileSync(`${ROOT}package.json`, 'utf8'));
 const SUBPATHS = Object.keys(manifest.exports).filter((path) => path !== './package.json');
-const WITHOUT_PEERS = ['.', './workflows', './worker', './verify', './hol-guard'];
+const WITHOUT_PEERS = ['.', './workflows', './worker', './verify', './testing', './hol-guard'];
 
 const folder = useFolder();
 const app = join(folder, 'app');

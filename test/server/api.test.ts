@@ -44,6 +44,7 @@ describe('an observed decision', () => {
       payload: { reported_by: 'billing-webhook' },
     });
     expect(written.filter(({ payload }) => 'content' in payload)).toEqual([]);
+    expect(written.filter(({ payload }) => payload.tool && (payload.input ?? payload.output))).toEqual([]);
   });
 
   test('records content only where it is sent, under the commitment that its digest gives', async () => {
@@ -51,8 +52,8 @@ describe('an observed decision', () => {
     const request = (input) => ({ type: 'tool_requested', tool: 'refund', input });
     await report(id, request({ content: { b: 1, a: 'é' } }), request(digest('{"a":"é","b":1}')));
     const [readable, committed] = (await stack.ledgerView(id)).events.slice(-2).map(({ payload }) => payload);
-    expect(readable.content).toEqual({ input: { a: 'é', b: 1 } });
-    expect(committed.content).toBeUndefined();
+    expect(readable.input).toEqual({ a: 'é', b: 1 });
+    expect(committed.input).toBeUndefined();
     expect(committed.input_commitment).toBe(readable.input_commitment);
   });
 

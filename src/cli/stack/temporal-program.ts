@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -10,14 +11,24 @@ import { withProgress } from '../progress.ts';
 
 const run = promisify(execFile);
 const PROGRAM = process.platform === 'win32' ? 'temporal.exe' : 'temporal';
-const DOWNLOADS = 'https://temporal.download/cli/archive/latest';
+const VERSION = '1.7.0';
+const DOWNLOADS = `https://github.com/temporalio/cli/releases/download/v${VERSION}`;
+
+async function fetchFile(url: string): Promise<Buffer> {
+  const response = await fetch(url, { signal: AbortSignal.timeout(300_000) });
+  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  return Buffer.from(await response.arrayBuffer());
+}
 
 async function download(folder: string, from: string): Promise<void> {
   const platform = process.platform === 'win32' ? 'windows' : process.platform;
   const arch = process.arch === 'x64' ? 'amd64' : process.arch;
-  const response = await fetch(`${from}?platform=${platform}&arch=${arch}`, { signal: AbortSignal.timeout(300_000) });
-  if (!response.ok || !response.body) throw new Error(`HTTP ${response.status}`);
-  await writeFile(join(folder, 'archive'), response.body);
+  // Windows has a zip too, which the GNU tar of Git Bash cannot unpack.
+  const name = `temporal_cli_${VERSION}_${platform}_${arch}.tar.gz`;
+  const [archive, checksums] = await Promise.all([fetchFile(`${from}/${name}`), fetchFile(`${from}/checksums.txt`)]);
+  const line = `${createHash('sha256').update(archive).digest('hex')}  ${name}`;
+  if (!checksums.toString().split(/\r?\n/).includes(line)) throw new Error(`${name} does not match its checksum`);
+  await writeFile(join(folder, 'archive'), archive);
   await run('tar', ['-xf', 'archive', PROGRAM], { cwd: folder });
 }
 
@@ -32,7 +43,7 @@ async function installFromConda(folder: string): Promise<void> {
     '--override-channels',
     '-c',
     'conda-forge',
-    'temporalio-cli',
+    `temporalio-cli=${VERSION}`,
   ]);
   await rename(join(prefix, 'bin', PROGRAM), join(folder, PROGRAM));
 }

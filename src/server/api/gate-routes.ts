@@ -27,7 +27,7 @@ const askRequest = grantRequest.pick({ modelTurn: true, checkOnly: true, attempt
   judgement: z.strictObject({
     input: exactInput,
     given: exactInput.optional(),
-    schemaCheck: z.enum(['fit', 'none']).optional(),
+    schemaCheck: z.enum(['fit', 'none', 'varies']).optional(),
     verdict: verdictSchema.optional(),
     identity: label.optional(),
     summary: textSchema.optional(),

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import threading
+from importlib.metadata import version
 
 import pytest
 from haystack.components.agents import Agent
@@ -41,7 +42,7 @@ def client():
 
 
 def contents(view, event_type, part):
-    return [payload["content"][part] for payload in payloads_of(view, event_type)]
+    return [(payload if part in ("input", "output") else payload["content"])[part] for payload in payloads_of(view, event_type)]
 
 
 def test_the_quickstart(run):
@@ -64,7 +65,7 @@ def test_the_quickstart(run):
     assert payloads_of(view, "tool_executed")[0]["status"] == "completed"
     assert payloads_of(view, "tool_requested")[0]["call"].endswith("/0/0/call-1")
     assert payloads_of(view, "decision_created")[0]["metadata"]["framework"] == "haystack"
-    assert payloads_of(view, "decision_created")[0]["metadata"]["haystack_version"].startswith("3.3.")
+    assert payloads_of(view, "decision_created")[0]["metadata"]["haystack_version"] == version("haystack-ai")
 
 
 def confirmed(client, run, approved, answer):
@@ -145,8 +146,8 @@ def test_parallel_calls_that_finish_in_reverse_keep_their_results(client, run, i
     calls = [call("echo", ids[0], word="first"), call("echo", ids[1], word="second")]
     run(agent([tool("echo", echo)], client.agent_hooks(decision_id), calls))
     view = signed(client, decision_id)
-    asked = {each["call"]: each["content"]["input"]["word"] for each in payloads_of(view, "tool_requested")}
-    assert asked == {each["call"]: each["content"]["output"] for each in payloads_of(view, "tool_executed")}
+    asked = {each["call"]: each["input"]["word"] for each in payloads_of(view, "tool_requested")}
+    assert asked == {each["call"]: each["output"] for each in payloads_of(view, "tool_executed")}
     assert list(asked.values()) == ["first", "second"]
 
 
@@ -172,7 +173,7 @@ def test_repeating_a_step_and_reordering_its_results_changes_nothing(client, run
     run(agent([Bank().tool], hooks, [call(id="a", amount=1), call(id="b", amount=2)]))
     view = signed(client, decision_id)
     assert types_of(view) == [*START, "tool_requested", "tool_requested", "tool_executed", "tool_executed"]
-    returns = [(each["call"][-1], each["content"]["output"]) for each in payloads_of(view, "tool_executed")]
+    returns = [(each["call"][-1], each["output"]) for each in payloads_of(view, "tool_executed")]
     assert returns == [("a", "refunded 1"), ("b", "refunded 2")]
 
 
@@ -225,7 +226,7 @@ def test_content_that_is_too_big_is_recorded_as_its_commitment(client, run):
     decision_id = start(client)
     run(agent([tool("read", lambda: "x" * 3_000_000)], client.agent_hooks(decision_id), [call("read")]))
     [executed] = payloads_of(signed(client, decision_id), "tool_executed")
-    assert "output_commitment" in executed and "content" not in executed
+    assert "output_commitment" in executed and not {"content", "output"} & executed.keys()
 
 
 @pytest.mark.parametrize(
