@@ -61,12 +61,11 @@ export class RemoteGate implements Gate {
 
   async ask(request: GrantRequest): Promise<Answer | Proposal> {
     const { tool, target, judgement, checkOnly } = request;
-    const { input, identity } = judgement;
+    const { input, identity, given, schemaCheck } = judgement;
+    const { sha256 } = (schemaCheck === 'varies' && given) || input;
     const decisionId = target.kind === 'call' ? '' : target.decisionId;
     const name =
-      target.kind === 'call'
-        ? JSON.stringify([tool, target.key, identity ?? [target.scope, input.sha256]])
-        : decisionId;
+      target.kind === 'call' ? JSON.stringify([tool, target.key, identity ?? [target.scope, sha256]]) : decisionId;
     const subject = (!this.attempts.isUnanswered(name) && this.heldIds.get(name)) || name;
     // A retry is possible only once the decision knows how its run ended.
     const { reportQueue, timeoutMs } = this.reporting;

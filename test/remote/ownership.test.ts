@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import * as z from 'zod';
 import { ExactInput } from '../../src/content/exact-input.ts';
 import { ROUTES } from '../../src/server/api/routes.ts';
 import { serveOn, signIn } from '../server/support.ts';
@@ -129,6 +130,16 @@ test('a run is spent for another token whatever its input, and only its owner ca
   expect(await store.ask(remote.stranger, input)).toMatchObject({ status: 'spent', decisionId: '' });
   await expect(remote.stranger.get(retried.decisionId).status()).rejects.toThrow('There is no decision');
   await expect(store.guard(remote.agent).resume(retried.decisionId)).rejects.toThrow('card declined');
+});
+
+test("a call whose schema varies is not handed the input of another token's same call", async () => {
+  const store = openStore();
+  const schema = z.object({ order: z.string(), amount: z.number(), nonce: z.string().default(unique) });
+  const ask = (decisions) =>
+    store.guard(decisions, { schema })({ order: store.order, amount: 250 }, { scope: 'chat-1' });
+  const { decisionId } = await ask(remote.agent);
+  expect(await ask(remote.agent)).toMatchObject({ status: 'pending', decisionId });
+  expect(await ask(remote.stranger)).toEqual(DENIED);
 });
 
 test('two tokens that race for one order pay it once', async () => {
