@@ -1,7 +1,7 @@
 import { ApplicationFailure } from '@temporalio/common';
 import { Webhook } from 'standardwebhooks';
 import { InvalidInputError } from '../decision/errors.ts';
-import type { Notice, NoticeKind } from '../decision/notice.ts';
+import { type Notice, type NoticeKind, nameNotice } from '../decision/notice.ts';
 import { asMarkdownText } from '../decision/values.ts';
 import type { Activities } from './types.ts';
 
@@ -41,7 +41,7 @@ export function notifierIn(env: Record<string, string | undefined>): Activities[
         : { type: kind, timestamp: at, data: { format: 1, ...data, link } };
     const body = JSON.stringify(message);
     // The same on each attempt, so that a receiver can drop repeats.
-    const id = `msg_${notice.runId}_${kind}`;
+    const id = `msg_${notice.runId}_${nameNotice(notice)}`;
     const now = new Date();
     const signature = signer && { 'webhook-signature': signer.sign(id, now, body) };
     await post(url, body, {

@@ -3,8 +3,8 @@ import type { Claim } from '../decision/grant.ts';
 import type { DecisionStart, Place } from '../decision/messages.ts';
 import type { Notice } from '../decision/notice.ts';
 import type { DecisionRecord } from '../decision/record.ts';
-import type { Lookup, LookupResult } from '../decision/stored.ts';
-import type { Verdict } from '../decision/verdict.ts';
+import type { Asker, Lookup, LookupResult } from '../decision/stored.ts';
+import type { JoinedVerdict, Verdict } from '../decision/verdict.ts';
 import type { PrivacyMode } from '../loopgrid/wire.ts';
 
 export type OutageKind = 'unreachable' | 'credentials' | 'workspace' | 'rate_limit' | 'receipt' | 'database';
@@ -43,10 +43,14 @@ export interface BatchResult {
 /** What a decision asks of the database, all in one transaction. */
 export interface RulingRequest {
   record: DecisionRecord;
+  /** It holds the sealed input, which the company's rules read. */
+  proposal?: DecisionStart;
+  /** A verdict that came as a signal, to be joined with the company's rules. */
+  join?: Verdict;
   /** Enters the decision as its action's latest. `verdict` is the caller's, and is not on record yet. */
   admit?: { start?: DecisionStart; place?: Place; verdict?: Verdict };
   /** Claims the action, if the decision may run. `verdict` is what the caller's policy says now. */
-  claim?: { attempt: string; verdict?: Verdict };
+  claim?: { attempt: string; verdict?: Verdict; asker: Asker };
 }
 
 export interface Ruling {
@@ -56,7 +60,7 @@ export interface Ruling {
   /** The action has moved on to another decision. Nothing was changed. */
   isOvertaken?: boolean;
   /** The verdict to record. */
-  verdict?: Verdict;
+  verdict?: JoinedVerdict;
   /** Absent if none was asked for, or if the decision is held or blocked. */
   claim?: Claim;
 }

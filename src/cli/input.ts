@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
+import { toMilliseconds } from '../decision/values.ts';
 import { UsageError } from './output.ts';
 
 export function parseJsonArgument(text: string, what: string): unknown {
@@ -26,4 +27,14 @@ export async function readText(file: string): Promise<string> {
   } catch {
     throw new UsageError(`${file} is not UTF-8 text. Save it as UTF-8.`);
   }
+}
+
+const ISO_TIME = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d))?$/i;
+
+/** A date alone is midnight UTC. A time with no zone, or 01/02/2027, could mean two things and is refused. */
+export function parseTime(flag: string, given: string): Date {
+  const text = given.trim();
+  if (/^[\d.]+ *[a-z]+$/i.test(text)) return new Date(Date.now() - toMilliseconds(text));
+  if (ISO_TIME.test(text) && Date.parse(text)) return new Date(text);
+  throw new UsageError(`${flag} takes a date (2027-01-31), a time with its zone (2027-01-31T09:00Z) or an age (7d)`);
 }

@@ -32,6 +32,7 @@ command('dev', 'run Temporal with its UI, the ledger, a worker and the server on
   .option('--reviewer <name...>', 'who gets a sign-in link, as name or name=group,group')
   .option('--policy <file>', 'a module whose policies bind every HTTP agent')
   .option('--rebuild', 'first fill the database from Temporal, after it was lost')
+  .option('--rules <file>', "the company's rules, applied again whenever the file changes")
   .action(lazy(() => import('./commands/dev.ts'), 'dev'));
 
 command('demo', 'take a scripted support agent through three refunds')
@@ -109,6 +110,34 @@ command('list', 'list decisions, open ones first')
   .option('--attention [kind]', 'only those that need attention: failed, uncertain, incident or stuck')
   .option('--limit <n>', 'the most to show', integerUpTo(1_000_000), 50)
   .action(lazy(() => import('./commands/list.ts'), 'list'));
+
+const rules = program.command('rules').description("check, try, apply and show the company's rules");
+const loadRules = (): Promise<typeof import('./commands/rules.ts')> => import('./commands/rules.ts');
+const rulesCommand = (usage: string, description: string): Command =>
+  rules.command(usage).description(description).option('--json', 'print JSON');
+const BY = ['--by <name>', 'who makes the change (default: your user name)'] as const;
+
+rulesCommand('check <file>', 'name the line of each fault in a rules file, offline').action(lazy(loadRules, 'check'));
+rulesCommand('try <file>', 'judge stored calls again, and list those that would differ')
+  .option('--since <time>', 'a date, a time with its zone, or an age', '30d')
+  .action(lazy(loadRules, 'tryOut'));
+rulesCommand('apply <file>', 'put the rules in force for every grant')
+  .option(...BY)
+  .action(lazy(loadRules, 'apply'));
+rulesCommand('show', 'show the rules and freezes that are in force').action(lazy(loadRules, 'show'));
+
+for (const [name, description] of [
+  ['freeze', 'stop all grants to an agent, for a tool, or for everything'],
+  ['unfreeze', 'lift the freeze that was made with the same options'],
+] as const) {
+  command(name, description)
+    .option('--agent <name>', "a token's name or an agent's id")
+    .option('--tool <glob>', "a tool's name, in which * stands for any text")
+    .option('--all', 'every call')
+    .option('--reason <text>', 'why')
+    .option(...BY)
+    .action(lazy(loadRules, name));
+}
 
 command('verify <file>', "check a decision's evidence bundle, offline")
   .option('--expected-key-id <id>', 'the id of the key that must have signed it')

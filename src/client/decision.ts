@@ -111,7 +111,10 @@ export class Decision extends DecisionHandle {
     return this.send('human_review', review);
   }
 
-  async recordOutcome(outcome: Outcome, options: { observer: string; messageId?: string }): Promise<DecisionStatus> {
+  async recordOutcome(
+    outcome: Outcome,
+    options: { observer: string; messageId?: string; fromAgent?: boolean },
+  ): Promise<DecisionStatus> {
     return this.send('outcome_observed', { ...options, outcome });
   }
 

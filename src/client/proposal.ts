@@ -2,9 +2,10 @@ import { WorkflowExecutionAlreadyStartedError, type WorkflowStartOptions } from 
 import type { ExactInput } from '../content/exact-input.ts';
 import { commitTurn, type ModelTurn, Reports } from '../content/reports.ts';
 import { type CallContext, sealForReview } from '../content/sealed-call.ts';
+import { InvalidInputError } from '../decision/errors.ts';
 import { LIMITS } from '../decision/limits.ts';
 import type { About, DecisionStart } from '../decision/messages.ts';
-import { WORKFLOW_TYPES } from '../decision/names.ts';
+import { CHANGE_TYPE, WORKFLOW_TYPES } from '../decision/names.ts';
 import { parseStart } from '../decision/parse.ts';
 import { byteSize } from '../decision/values.ts';
 import type { Verdict } from '../decision/verdict.ts';
@@ -32,6 +33,7 @@ export function makeStart(
   { modelTurn, input, callContext, ...proposal }: NewDecision,
 ): DecisionStart {
   const declared = parseStart({ ...proposal, format: 2, caller: session.caller ?? proposal.caller });
+  if (declared.type === CHANGE_TYPE) throw new InvalidInputError(`type: ${CHANGE_TYPE} is reserved`);
   const keys = session.temporal.keyring.for(declared.id);
   const reports = new Reports(session.captureContent);
   const modelCompleted = modelTurn && commitTurn(keys, reports.modelCompleted(modelTurn));
@@ -42,7 +44,8 @@ export function makeStart(
   action.inputCommitment = keys.commit(input);
   action.content = reports.content({ input: input.json });
   const room = LIMITS.messageBytes - FIELD_BYTES - byteSize(start);
-  const mayBeHeld = (declared.policy?.decision ?? 'human_approval_required') === 'human_approval_required';
+  // A guard with no policy leaves it to the company's rules, which block what is too large for them.
+  const mayBeHeld = declared.policy ? declared.policy.decision === 'human_approval_required' : !declared.origin;
   const sealContext = (context: CallContext): string => keys.sealJson('context', context);
   const shortContext =
     callContext &&

@@ -2,6 +2,7 @@ import { deriveSuccessorId } from '../content/ids.ts';
 import { openContext } from '../content/sealed-call.ts';
 import { LimitError, RefusedError } from '../decision/errors.ts';
 import { ALREADY_RAN, deny, findRefusal, type GateRefusal, refuseAsSpent, refuseStranger } from '../decision/gate.ts';
+import { OUTDATED_BY_RULES } from '../decision/grant.ts';
 import type { DecisionStart, Place } from '../decision/messages.ts';
 import { belongsToAnother } from '../decision/ownership.ts';
 import { parseSignal } from '../decision/parse.ts';
@@ -15,9 +16,8 @@ import {
   isWaiting,
   planRetry,
 } from '../decision/successors.ts';
-import type { ReviewRule } from '../decision/verdict.ts';
+import type { ReviewRule, Verdict } from '../decision/verdict.ts';
 import type { Answer, GrantRequest } from '../guard/gate.ts';
-import { holdUnderRule } from '../rules/standing-no.ts';
 import {
   closeEdit,
   findEdit,
@@ -89,7 +89,7 @@ export class Pursuit {
 
   private async goOn(): Promise<Outcome> {
     const { session, request } = this;
-    const { input, verdict } = request.judgement;
+    const { input } = request.judgement;
     const action = await readAction(session, this.where.actionKey);
     // A database that has lost a claim must not overrule the decision that remembers its run.
     const spent = [...this.over.values()].find(({ status }) => status === 'spent');
@@ -106,7 +106,8 @@ export class Pursuit {
       if (heir) return { status: 'edited', edit: heir };
     }
     const retryOf = request.target.kind === 'retry' ? this.where.from?.id : undefined;
-    const step = chooseNextStep(action, { hasSameInput, isBlocked: verdict?.decision === 'blocked', retryOf });
+    const isBlocked = latest.state === 'blocked' && hasSameInput(latest) && (await this.isStillBlocked(latest));
+    const step = chooseNextStep(action, { hasSameInput, isBlocked, retryOf });
     switch (step.do) {
       case 'ask':
         return this.askLatest(action);
@@ -120,6 +121,18 @@ export class Pursuit {
       case 'open_successor':
         return this.openSuccessor(action, action.standingNo, step.retry);
     }
+  }
+
+  /** Otherwise each repeat of a call that the company's rules block would open a successor, only to be blocked too. */
+  private async isStillBlocked({ id }: DecisionRecord): Promise<boolean> {
+    const { about, judgement } = this.request;
+    if (judgement.verdict?.decision === 'blocked') return true;
+    const { obstacle } = await this.session.storage.lookUp({
+      obstacleTo: id,
+      asker: { agentId: String(about.agent.id), caller: this.session.caller ?? this.where.from?.caller },
+      asNewCall: { requestedBy: this.where.from?.requestedBy ?? about.requestedBy, hasPolicy: !!judgement.verdict },
+    });
+    return obstacle !== undefined;
   }
 
   private async askLatest({ latest, latestNumber = 1, ran, standingNo }: ActionState): Promise<Outcome> {
@@ -173,9 +186,17 @@ export class Pursuit {
 
   private mayOpenSuccessor(latest?: DecisionRecord): boolean {
     const { target, judgement } = this.request;
-    const isWanted =
-      target.kind !== 'resume' || this.edit !== undefined || (latest !== undefined && isSuperseded(latest));
-    return isWanted && judgement.verdict !== undefined;
+    if (target.kind !== 'resume' || this.edit !== undefined) return true;
+    if (!latest || !isSuperseded(latest)) return false;
+    // A caller with no verdict cannot stand in for a policy that has become stricter.
+    return judgement.verdict !== undefined || latest.incidents.some(({ reason }) => reason === OUTDATED_BY_RULES);
+  }
+
+  /** One who resumes with no verdict takes the decision as it is, so its policy's verdict goes on to its successor. */
+  private choosePolicy(): Verdict | undefined {
+    const { target, judgement } = this.request;
+    const earlier = target.kind === 'resume' ? this.where.from?.verdict : undefined;
+    return judgement.verdict ?? (earlier?.rules ? earlier.rules.policy : earlier);
   }
 
   private async openSuccessor(
@@ -221,9 +242,8 @@ export class Pursuit {
 
   /** The edit's own decision takes the verdict, and joins the action. */
   private async placeEdit(edit: DecisionRecord, place: Place): Promise<Outcome> {
-    const { verdict, summary } = this.request.judgement;
-    const currentVerdict = verdict && holdUnderRule(verdict, place.standingNo);
-    const { answer, isOver } = await this.ask(edit.id, { place, summary, currentVerdict });
+    const { summary } = this.request.judgement;
+    const { answer, isOver } = await this.ask(edit.id, { place, summary });
     return isOver ? { status: 'changed' } : answer;
   }
 
@@ -248,7 +268,7 @@ export class Pursuit {
     lineage: Pick<DecisionStart, 'id' | 'place' | 'follows' | 'editOf' | 'idempotencyKey'>,
   ): Promise<DecisionAnswer> {
     const { about, tool, target, judgement, modelTurn, scope, reviewContext } = this.request;
-    const { input, given, schemaCheck, verdict, identity, summary } = judgement;
+    const { input, given, schemaCheck, identity, summary } = judgement;
     const { origin, from } = this.where;
     const { temporal, records } = this.session;
     const earlier = from && openContext(temporal.keyring, await records.proposal(from.id));
@@ -263,7 +283,7 @@ export class Pursuit {
         hasIdentity: from?.memory.hasIdentity ?? identity !== undefined,
         requestedBy: from?.requestedBy ?? about.requestedBy,
         action: { tool, summary: summary ?? from?.action.summary },
-        policy: verdict && holdUnderRule(verdict, lineage.place?.standingNo),
+        policy: this.choosePolicy(),
         modelTurn,
         input,
         callContext: {
@@ -282,9 +302,20 @@ export class Pursuit {
   }
 
   private ask(id: string, more?: Partial<DecisionRequest>): Promise<DecisionAnswer> {
-    const { tool, judgement, modelTurn, attempt, checkOnly } = this.request;
+    const { about, tool, judgement, modelTurn, attempt, checkOnly } = this.request;
+    const agentId = String(about.agent.id);
     const { input, verdict: currentVerdict } = judgement;
-    return requestGrant(this.session, { id, tool, input, currentVerdict, modelTurn, attempt, checkOnly, ...more });
+    return requestGrant(this.session, {
+      id,
+      tool,
+      agentId,
+      input,
+      currentVerdict,
+      modelTurn,
+      attempt,
+      checkOnly,
+      ...more,
+    });
   }
 }
 

@@ -3,7 +3,7 @@ import { UnavailableError } from '../decision/errors.ts';
 import { commitWithKey } from '../loopgrid/keyed-commitment.ts';
 import { ExactInput } from './exact-input.ts';
 
-type SealPurpose = 'context' | 'record' | 'start' | 'event' | 'scope' | 'secrets';
+type SealPurpose = 'context' | 'record' | 'start' | 'event' | 'scope' | 'secrets' | 'verdict' | 'rules';
 
 const IV_BYTES = 12;
 const TAG_BYTES = 16;

@@ -8,8 +8,10 @@ import type { DecisionRecord } from '../decision/record.ts';
 import { findRetryKey, findRun, type ToolRun, updateRun } from '../decision/runs.ts';
 import type { Lookup, LookupResult } from '../decision/stored.ts';
 import { findLastWord } from '../decision/successors.ts';
+import { setSharesReturned } from './counters.ts';
 import type { Queries } from './database.ts';
 import { type DecisionCopy, readDecision, writeRow } from './decisions.ts';
+import { countUngrantedRun, lookUpObstacle } from './judging.ts';
 import { addScope } from './settlements.ts';
 import type { Tables } from './tables.ts';
 
@@ -151,7 +153,8 @@ export async function saveDecision(
 
   const own = (await readClaims(queries, place.action)).find(({ decision_id }) => decision_id === record.id);
   const result = own?.attempt && !record.execution ? { lostClaimAt: own.claimed_at } : {};
-  const run = JSON.stringify(own ? updateRun(own.run, record) : findRun(record));
+  const known = own ? updateRun(own.run, record) : findRun(record);
+  const run = JSON.stringify(known);
   if (run === JSON.stringify(own?.run)) return result;
   await queries
     .insertInto('claims')
@@ -164,6 +167,9 @@ export async function saveDecision(
     })
     .onConflict((conflict) => conflict.column('decision_id').doUpdateSet({ run }))
     .execute();
+  if (!own) await countUngrantedRun(queries, keyring, record);
+  const isReturned = Boolean(known?.effect?.givesShareBack);
+  if (isReturned !== Boolean(own?.run.effect?.givesShareBack)) await setSharesReturned(queries, record.id, isReturned);
   return result;
 }
 
@@ -173,6 +179,7 @@ export async function lookUp(queries: Queries, keyring: Keyring, lookup: Lookup)
     await queries.transaction().execute((transaction) => addScope(transaction, lookup.waitingOn, lookup.scope));
     return {};
   }
+  if ('obstacleTo' in lookup) return { obstacle: await lookUpObstacle(queries, keyring, lookup) };
   if ('series' in lookup) {
     const series = await queries
       .selectFrom('series')

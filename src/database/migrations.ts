@@ -111,12 +111,41 @@ async function createUpkeepTables(db: Kysely<unknown>): Promise<void> {
   }
 }
 
+async function createRuleTables({ schema }: Kysely<unknown>): Promise<void> {
+  const createKeyedTable = (name: string, key: string, texts: string[], times: string[]): Promise<void> =>
+    schema
+      .createTable(name)
+      .addColumn(key, 'text', (column) => column.primaryKey())
+      .$call((table) => addColumns(addColumns(table, 'text', texts), TIME, times))
+      .execute();
+  await createKeyedTable('rule_sets', 'digest', ['applied_by', 'sealed_text'], ['applied_at']);
+  await createKeyedTable('counters', 'key', ['total'], ['since', 'used_at']);
+  await createKeyedTable('verdicts', 'decision_id', ['sealed'], ['judged_at']);
+  await schema
+    .createTable('changes')
+    .addColumn('number', 'integer', (column) => column.primaryKey())
+    .addColumn('digest', 'text')
+    .$call((table) => addColumns(table, 'text', ['decision_id', 'freezes', 'sealed_start']))
+    .$call((table) => addColumns(table, 'integer', ['is_started']))
+    .execute();
+  await schema
+    .createTable('shares')
+    .$call((table) =>
+      addColumns(addColumns(table, 'text', ['decision_id', 'counter_key', 'amount']), TIME, ['counted_at']),
+    )
+    .addColumn('returned_at', TIME)
+    .addPrimaryKeyConstraint('shares_key', ['decision_id', 'counter_key'])
+    .execute();
+  await schema.createIndex('shares_by_counter').on('shares').columns(['counter_key', 'counted_at']).execute();
+}
+
 /** They run in the order of their names. One that has been released is never changed. */
 const MIGRATIONS: Record<string, Migration> = {
   '001-actions': { up: createActionTables },
   '002-decisions': { up: createDecisionTables },
   '003-upkeep': { up: createUpkeepTables },
   '005-settlements': { up: createSettlementTables },
+  '006-rules': { up: createRuleTables },
 };
 
 /** The migrations that the database lacks, and those that it has from a later release. It changes nothing. */

@@ -6,8 +6,11 @@ import { meetsVerdict } from '../decision/approvals.ts';
 import type { DecisionRecord } from '../decision/record.ts';
 import type { Verdict } from '../decision/verdict.ts';
 import { claimAction, isLater, linkToPredecessors, lockAction, makeLatest } from './actions.ts';
+import { lockStanding } from './changes.ts';
+import { countShares } from './counters.ts';
 import type { Queries } from './database.ts';
 import { readDecision, writeRow } from './decisions.ts';
+import { findObstacle, giveVerdict, weighCall } from './judging.ts';
 
 export interface RulingContext {
   keyring: Keyring;
@@ -23,11 +26,13 @@ function mayRun(record: DecisionRecord, present: Verdict | undefined): boolean {
 
 /** It can be repeated, since the workflow task that asked for it may fail after the commit. */
 export async function rule(queries: Queries, request: RulingRequest, context: RulingContext): Promise<Ruling> {
-  const { admit, claim } = request;
+  const { admit, claim, join } = request;
   const { keyring, taskQueue, isReset } = context;
   const place = request.record.memory.place ?? admit?.place;
   const record: DecisionRecord = { ...request.record, memory: { ...request.record.memory, place } };
 
+  // Every transaction locks in this order: the rules, then the action, then the counters by their keys.
+  const standing = await lockStanding(queries, keyring);
   const action = place && (await lockAction(queries, record, place));
   const stored = await queries
     .selectFrom('decisions')
@@ -52,10 +57,21 @@ export async function rule(queries: Queries, request: RulingRequest, context: Ru
     if (place) await linkToPredecessors(queries, place);
   }
 
-  const verdict = admit?.verdict;
+  const start = admit?.start ?? request.proposal;
+  const policy = join ?? admit?.verdict;
+  // An edit has no place until its caller has judged it, and the rules wait for that too.
+  const wantsVerdict = policy !== undefined || (admit !== undefined && place !== undefined);
+  if (!wantsVerdict && !claim) return { isReset };
+  const weighing = await weighCall(queries, keyring, standing, { record, start }, { locks: true });
+  const verdict = wantsVerdict ? await giveVerdict(queries, keyring, record, policy, weighing) : undefined;
+  const judged = { ...record, verdict: record.verdict ?? verdict };
+
   // A reset run cannot know whether the run that it replaced gave a grant.
-  if (!claim || isReset || !mayRun({ ...record, verdict: record.verdict ?? verdict }, claim.verdict))
-    return { isReset, verdict };
-  const standing = { attempt: claim.attempt, isLatest, wasRefused: stored?.was_refused === 1 };
-  return { isReset, verdict, claim: await claimAction(queries, record, standing) };
+  if (!claim || isReset || !judged.verdict || verdict?.decision === 'blocked') return { isReset, verdict };
+  const obstacle = findObstacle(judged, standing, weighing, claim.asker);
+  if (obstacle || !mayRun(judged, claim.verdict)) return { isReset, verdict, claim: obstacle };
+  const wasRefused = stored?.was_refused === 1;
+  const claimed = await claimAction(queries, record, { attempt: claim.attempt, isLatest, wasRefused });
+  if (claimed.status === 'claimed' && weighing) await countShares(queries, record.id, weighing);
+  return { isReset, verdict, claim: claimed };
 }

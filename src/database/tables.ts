@@ -42,6 +42,22 @@ export interface Tables {
   deliveries: { consumer: string; decision_id: string; scope_key: string; due_at: number | null };
   /** Each event that Core has signed. `sealed` is a `StoredEvent`. */
   events: { event_id: string; decision_id: string; seq: number; occurred_at: number; sealed: string };
+  /** Each change of rules and each freeze. The latest says what is in force. `freezes` is a list of `Freeze`. */
+  changes: {
+    number: number;
+    decision_id: string;
+    digest: string | null;
+    freezes: string;
+    is_started: Flag;
+    sealed_start: string;
+  };
+  rule_sets: { digest: string; applied_at: number; applied_by: string; sealed_text: string };
+  /** What a limit has counted for one key: the exact sum of its shares after `since`. Its row is the limit's lock. */
+  counters: { key: string; total: string; since: number; used_at: number };
+  /** What one claim added to one counter. */
+  shares: { decision_id: string; counter_key: string; amount: string; counted_at: number; returned_at: number | null };
+  /** The caller's verdict and the joined one, as of the ruling. A row of `decisions` can trail that. */
+  verdicts: { decision_id: string; judged_at: number; sealed: string };
 }
 
 export interface ActionsTable {

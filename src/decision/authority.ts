@@ -5,10 +5,11 @@ import type { HumanReview } from './messages.ts';
 import { releaseOutcomes } from './outcomes.ts';
 import { isFinal, isoTime, type Review } from './record.ts';
 import { allowedReviewers, approvalsNeeded, reviewStatement, whyReviewIsRefused } from './review-rule.ts';
+import { findStage } from './stages.ts';
 import { toMilliseconds } from './values.ts';
-import type { Verdict } from './verdict.ts';
+import type { JoinedVerdict } from './verdict.ts';
 
-export function recordVerdict(journal: Journal, verdict: Verdict): void {
+export function recordVerdict(journal: Journal, verdict: JoinedVerdict): void {
   const { record } = journal;
   if (record.verdict) throw new MisplacedError(`the decision already has a verdict, ${record.verdict.decision}`);
   if (isFinal(record.state)) throw new MisplacedError(`the decision is ${record.state}`);
@@ -24,10 +25,17 @@ export function recordVerdict(journal: Journal, verdict: Verdict): void {
     releaseOutcomes(journal);
     return;
   }
-  const { deadline, escalation } = verdict.review ?? {};
+  const { deadline } = verdict.review ?? {};
   if (deadline) record.memory.deadlines.awaiting_review = toMilliseconds(deadline);
   journal.enter('awaiting_review');
-  if (escalation) record.memory.escalateAt = journal.now + toMilliseconds(escalation.after);
+  openStage(journal);
+}
+
+function openStage(journal: Journal): void {
+  const { record } = journal;
+  const { escalation } = findStage(record);
+  record.escalated = false;
+  record.memory.escalateAt = escalation && journal.now + toMilliseconds(escalation.after);
   journal.notify('review_wanted', allowedReviewers(record));
 }
 
@@ -53,7 +61,9 @@ export function recordReview(journal: Journal, message: HumanReview, signatureIs
     issuer: attested?.issuer,
     proof: attested && { statement: reviewStatement(record, message, attested), signature: attested.signature },
   };
+  const stage = findStage(record).number;
   record.reviews.push(review);
+  if (findStage(record).number > stage) openStage(journal);
   if (approved && record.reviews.length < approvalsNeeded(record)) return;
 
   record.reviewResult = approved ? 'approved' : 'rejected';

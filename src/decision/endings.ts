@@ -4,6 +4,7 @@ import { type Journal, MisplacedError } from './journal.ts';
 import type { SignalMessage } from './messages.ts';
 import { releaseOutcomes } from './outcomes.ts';
 import { type DecisionRecord, isFinal } from './record.ts';
+import { findStage } from './stages.ts';
 
 /** When time alone will next change the decision, in epoch milliseconds. */
 export function nextDeadline({ deadline, memory }: DecisionRecord): number | undefined {
@@ -17,7 +18,7 @@ export function passTime(journal: Journal): void {
   } else if (now >= (record.memory.escalateAt ?? Infinity)) {
     record.memory.escalateAt = undefined;
     record.escalated = true;
-    journal.notify('review_escalated', record.verdict?.review?.escalation?.to);
+    journal.notify('review_escalated', findStage(record).escalation?.to);
   }
 }
 

@@ -1,6 +1,6 @@
 import type { DecisionStart, ModelCompleted, OutcomeObserved, ToolExecuted, ToolRequested } from './messages.ts';
 import type { Review } from './record.ts';
-import type { Verdict } from './verdict.ts';
+import type { JoinedVerdict } from './verdict.ts';
 
 // Payload keys avoid "name", "token", "message" and the like, whose values Core's redacted mode hides.
 
@@ -98,11 +98,11 @@ export function modelEvent(message: ModelCompleted, agentId: string): EvidenceDr
   };
 }
 
-export function verdictEvent({ id, version, decision, reason, review, details }: Verdict): EvidenceDraft {
+export function verdictEvent({ id, version, decision, reason, review, details, rules }: JoinedVerdict): EvidenceDraft {
   return {
     type: 'policy_evaluated',
     actor: { type: 'policy', id: id ?? 'policy' },
-    payload: { policy_id: id, version, decision, reason, review, details },
+    payload: { policy_id: id, version, decision, reason, review, details, rules },
   };
 }
 

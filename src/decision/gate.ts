@@ -21,6 +21,8 @@ export type GateRefusal = Refusal & {
   isOver?: boolean;
   /** The workflow's clock, if the request can be sent again at once. By it the caller corrects its `notAfter`. */
   now?: number;
+  /** The answer was given without a look at the company's rules, which may have changed. */
+  isUnchecked?: boolean;
 };
 
 /** `authorized` answers `checkOnly`, and is no grant. */
@@ -152,11 +154,11 @@ export function planRequest(journal: Journal, request: AuthorizeRequest, now: nu
   if (refusal && refusal.status !== 'pending') return refusal;
 
   if (!memory.place) {
-    if (request.place && verdict) return 'admit_edit';
+    if (request.place) return 'admit_edit';
     if (memory.origin) return deny("A guarded call's edit runs only through its guard");
   }
   if (record.verdict && verdict && !meetsVerdict(record, verdict)) return 'supersede';
-  if (refusal) return refusal;
+  if (refusal) return request.recheck && state === 'awaiting_review' ? 'claim' : refusal;
   if (memory.waitingOutcomes.some(({ outcome }) => !isFailure(outcome.status))) return 'end_as_already_done';
   if (request.checkOnly) return { status: 'authorized' };
   return isTooLate ? tooLate : 'claim';

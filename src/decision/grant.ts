@@ -17,6 +17,9 @@ import type { AuthorizeRequest } from './messages.ts';
 import { releaseOutcomes } from './outcomes.ts';
 import type { ExecutionStatus } from './record.ts';
 
+/** What the company's rules or a freeze have against a decision's grant at present. The first two change nothing. */
+export type Obstacle = { status: 'frozen' | 'forbidden' | 'outdated'; reason: string };
+
 /** The database's answer to a decision that asks to claim its action. */
 export type Claim =
   | { status: 'claimed' }
@@ -24,12 +27,20 @@ export type Claim =
   | { status: 'lost' }
   /** Another of the action's decisions has run, or this one is known to have. */
   | { status: 'taken'; execution: ExecutionStatus }
-  /** The decision cannot run as it stands, and must give way to a successor. */
-  | { status: 'outdated'; reason: string }
+  /** `outdated`: the decision cannot run as it stands, and must give way to a successor. */
+  | Obstacle
   /** A person rejected or cancelled it, and Temporal has since been restored from before that. */
   | { status: 'refused' };
 
 export const OUTDATED_REVIEW = 'The policy now asks for a review that this decision would not satisfy';
+
+export const OUTDATED_BY_RULES = "The company's rules now ask for a review that this decision would not satisfy";
+
+/** The answer while an obstacle lasts, if it is one that can pass. */
+export function explainObstacle(claim: Claim | undefined): GateRefusal | undefined {
+  if (claim?.status === 'frozen') return { status: 'unavailable', reason: claim.reason };
+  return claim?.status === 'forbidden' ? deny(claim.reason) : undefined;
+}
 
 export function flagMismatch(journal: Journal, call: Call): void {
   journal.record.memory.mismatches.push(call.tool + call.inputCommitment);
@@ -58,7 +69,7 @@ export function applyClaim(
   const { record } = journal;
   const { memory } = record;
   if (memory.grant) {
-    if (claim.status !== 'claimed') return findRefusal(record, request) as GateRefusal;
+    if (claim.status !== 'claimed') return explainObstacle(claim) ?? (findRefusal(record, request) as GateRefusal);
     memory.grant.collections++;
     // The tool starts only now, so its time to return does too.
     journal.enter('executing');
@@ -82,6 +93,9 @@ export function applyClaim(
         reason: 'It was rejected or cancelled before Temporal was restored from a backup',
       });
       return findRefusal(record, request) as GateRefusal;
+    case 'frozen':
+    case 'forbidden':
+      return explainObstacle(claim) as GateRefusal;
     case 'outdated':
       supersede(journal, claim.reason);
       return { ...deny(claim.reason), isOver: true };

@@ -3,6 +3,7 @@ import { type EvidenceDraft, type EvidenceEvent, incidentEvent } from './evidenc
 import { LIMITS } from './limits.ts';
 import type { Notice, NoticeKind } from './notice.ts';
 import { type DecisionRecord, type IncidentCode, isFinal, isoTime, type OpenState, type State } from './record.ts';
+import { findStage } from './stages.ts';
 import { byteSize, shorten } from './values.ts';
 
 /** A well-formed message that the decision cannot take in its present state. */
@@ -66,6 +67,8 @@ export class Journal {
     const { id, runId, type, state, action, deadline, reviewResult } = this.record;
     const { tool, summary } = action;
     const at = isoTime(this.now);
-    this.notices.push({ kind, at, id, runId, type, state, tool, summary, deadline, reviewResult, reviewers });
+    const { number, of } = findStage(this.record);
+    const stage = of > 1 && state === 'awaiting_review' ? number : undefined;
+    this.notices.push({ kind, at, id, runId, type, state, tool, summary, deadline, reviewResult, reviewers, stage });
   }
 }

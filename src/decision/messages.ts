@@ -79,6 +79,8 @@ export const outcomeObservedSchema = z.strictObject({
   messageId,
   observer: personSchema,
   outcome: z.looseObject({ status: labelSchema(128) }),
+  /** The server sets it for an agent's token, whose word gives no share of a limit back. */
+  fromAgent: z.boolean().optional(),
 });
 
 export const cancelSchema = z.strictObject({ messageId, by: personSchema.optional(), reason: textSchema.optional() });
@@ -128,6 +130,10 @@ export const authorizeSchema = z.strictObject({
   /** The name of the token that asks, if the request came through the server. */
   caller: personSchema.optional(),
   reach: reachSchema.optional(),
+  /** The id of the agent that asks, which a freeze may name. */
+  agentId: labelSchema(128).optional(),
+  /** The caller has seen that the company's rules would answer otherwise than the decision last did. */
+  recheck: z.boolean().optional(),
   /** These two are for a reviewer's edit, which has no place until a caller has judged it. */
   place: placeSchema.optional(),
   summary: textSchema.optional(),

@@ -10,6 +10,9 @@ export const WORKFLOW_TYPES = {
   lease: 'loopgridWriterLease',
 } as const;
 
+/** The type of the decisions that record a change of the company's rules, or a freeze. */
+export const CHANGE_TYPE = 'loopgrid_rules_change';
+
 export const AUTHORIZE_UPDATE = 'authorize';
 /** The failure type under which `authorize`'s validator sends an answer that is no grant. */
 export const GATE_REFUSAL = 'GateRefusal';

@@ -23,7 +23,9 @@ export function recordOutcome(journal: Journal, message: OutcomeObserved): void 
   }
   if (memory.outcomes >= LIMITS.reservedOutcomes) journal.assertRoomFor(outcomeEvent(message));
   memory.outcomes++;
-  noteEffect(memory, isFailure(message.outcome.status), journal.now);
+  // A failure that is reported before any run says nothing about the run that follows.
+  const hasRun = execution !== undefined || memory.hasSucceeded;
+  noteEffect(memory, isFailure(message.outcome.status), journal.now, hasRun && !message.fromAgent);
   if (isSuccess(message.outcome.status)) memory.hasSucceeded = true;
   memory.waitingOutcomes.push({ ...message, at: journal.now });
   evidence.waiting++;

@@ -1,5 +1,5 @@
 import type { DecisionStart, HumanReview, OutcomeObserved, Place } from './messages.ts';
-import type { Verdict } from './verdict.ts';
+import type { JoinedVerdict } from './verdict.ts';
 
 export const OPEN_STATES = [
   'open',
@@ -96,7 +96,7 @@ export interface DecisionStatus {
   startedAt: string;
   /** When the current state runs out. */
   deadline?: string;
-  verdict?: Verdict;
+  verdict?: JoinedVerdict;
   reviews: Review[];
   reviewResult?: 'approved' | 'rejected';
   escalated: boolean;
@@ -127,6 +127,8 @@ export interface Effect {
   isFailed: boolean;
   at: number;
   wasEverOther: boolean;
+  /** Someone other than an agent says that the run failed, so limits do not count it. */
+  givesShareBack?: boolean;
 }
 
 /** What the state machine must remember besides the status. */

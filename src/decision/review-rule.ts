@@ -1,5 +1,6 @@
 import type { HumanReview } from './messages.ts';
 import type { DecisionStatus } from './record.ts';
+import { countApprovals, findStage, listStages, needsIdentity } from './stages.ts';
 import { personKey } from './values.ts';
 
 const GROUP_PREFIX = 'group:';
@@ -18,13 +19,14 @@ export function reviewerKeys({ name, groups = [] }: Pick<Reviewer, 'name' | 'gro
 }
 
 /** Who may review at present, or undefined if anyone may. */
-export function allowedReviewers({ verdict, escalated }: DecisionStatus): string[] | undefined {
-  const { reviewers, escalation } = verdict?.review ?? {};
-  return reviewers && [...reviewers, ...(escalated ? (escalation?.to ?? []) : [])];
+export function allowedReviewers(status: DecisionStatus): string[] | undefined {
+  const { reviewers, escalation } = findStage(status);
+  return reviewers && [...reviewers, ...(status.escalated ? (escalation?.to ?? []) : [])];
 }
 
+/** In all stages together. */
 export function approvalsNeeded({ verdict }: DecisionStatus): number {
-  return verdict?.review?.approvals ?? 1;
+  return countApprovals(listStages(verdict?.review));
 }
 
 /** Why this person's approval or rejection would be refused now, or undefined if it would count. */
@@ -33,15 +35,16 @@ export function whyReviewIsRefused(status: DecisionStatus, reviewer: Reviewer, a
   const isReviewer = (name?: string): boolean => name !== undefined && personKey(name) === personKey(reviewer.name);
   const allowed = allowedReviewers(status);
   if (isReviewer(status.requestedBy)) return `${reviewer.name} asked for this action and so cannot review it`;
-  if (!reviewer.authenticated && (allowed || approvalsNeeded(status) > 1)) {
+  if (!reviewer.authenticated && needsIdentity(status.verdict?.review)) {
     return (
       `the review by ${reviewer.name} is only asserted by the application, and this decision's rule names reviewers ` +
-      'or a quorum; review in the inbox or through the HTTP API, with a review key that the worker knows'
+      "or a quorum, or is the company's; review in the inbox or through the HTTP API, with a review key that the worker knows"
     );
   }
   const keys = reviewerKeys(reviewer);
   if (allowed && !allowed.some((entry) => keys.includes(personKey(entry)))) {
-    return `${reviewer.name} is not among this decision's reviewers`;
+    const { number, of } = findStage(status);
+    return `${reviewer.name} is not among this decision's reviewers${of > 1 ? ` in stage ${number} of ${of}` : ''}`;
   }
   if (approved && status.reviews.some((review) => isReviewer(review.reviewer))) {
     return `${reviewer.name} has already approved; another person must approve too`;

@@ -15,8 +15,10 @@ export function isSuccess(outcomeStatus: string): boolean {
   return /^(succe|(paid|completed?|done)$)/i.test(outcomeStatus);
 }
 
-export function noteEffect(memory: Memory, isFailed: boolean, at: number): void {
-  memory.effect = { isFailed, at, wasEverOther: !isFailed || Boolean(memory.effect?.wasEverOther) };
+export function noteEffect(memory: Memory, isFailed: boolean, at: number, mayGiveShareBack = false): void {
+  const givesShareBack = isFailed && (mayGiveShareBack || memory.effect?.givesShareBack);
+  const wasEverOther = !isFailed || Boolean(memory.effect?.wasEverOther);
+  memory.effect = { isFailed, at, wasEverOther, ...(givesShareBack && { givesShareBack }) };
 }
 
 /** The decision's run, if it was granted, was seen to run, or was said to have taken effect. */

@@ -18,10 +18,12 @@ export type { DecisionStatus, Incident, Review, State } from '../decision/record
 export type { Settlement } from '../decision/settlements.ts';
 export type { Duration } from '../decision/values.ts';
 export {
+  type JoinedVerdict,
   type Policy,
   type PolicyContext,
   PolicyUnavailableError,
   type ReviewRule,
+  type Stage,
   type Verdict,
 } from '../decision/verdict.ts';
 export type { Runner } from './background.ts';

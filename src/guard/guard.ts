@@ -23,7 +23,7 @@ export class Guard<Input> {
   ) {
     const {
       tool,
-      policy,
+      policy: _p,
       policyTimeout: _t,
       identity: _i,
       summary: _s,
@@ -31,8 +31,6 @@ export class Guard<Input> {
       editSchema: _e,
       ...about
     } = options;
-    if (!policy)
-      throw new InvalidInputError('A guard needs a policy: a function that gives a verdict, or a fixed verdict');
     this.tool = parseMessage(toolSchema, tool, "The guard's tool");
     this.about = parseMessage(aboutSchema, about, 'The guard');
     this.judge = createJudge(options as GuardOptions<unknown>, this.tool);

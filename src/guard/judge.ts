@@ -99,7 +99,10 @@ export function createJudge(options: GuardOptions<unknown>, tool: string): Judge
     if ('status' in candidate) return candidate;
     const { input } = candidate;
     const name = identity && parseLabel((await identity(input.value())) ?? '', `The identity of a call to ${tool}`);
-    const answer = await consultPolicy({ policy, tool, input: input.value(), timeoutMs, signal });
+    const answer =
+      policy === undefined
+        ? { verdict: undefined }
+        : await consultPolicy({ policy, tool, input: input.value(), timeoutMs, signal });
     if (!('verdict' in answer)) return answer;
     if (subject.target.kind === 'call' && editSchema && !schema)
       candidate.schemaCheck ??= await noteFrameworkSchema(input);

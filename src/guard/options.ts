@@ -9,8 +9,11 @@ type Label = string | number | bigint;
 
 export interface GuardOptions<Input> extends About {
   tool: string;
-  /** Asked before every grant, on the input that would run. A stricter answer than before leads to a new review. */
-  policy: Policy<Input> | Verdict;
+  /**
+   * Asked before every grant, on the input that would run. A stricter answer than before leads to a new review.
+   * Without one the company's rules alone decide, and with neither nothing runs.
+   */
+  policy?: Policy<Input> | Verdict;
   /** @default '60s' */
   policyTimeout?: Duration;
   /** Names the business action, across scopes. It runs at most once, whatever the input. */

@@ -1,5 +1,6 @@
+import { listStages } from '../decision/stages.ts';
 import { type Duration, personKey, toMilliseconds } from '../decision/values.ts';
-import { PolicyUnavailableError, type ReviewRule } from '../decision/verdict.ts';
+import type { ReviewRule, Stage } from '../decision/verdict.ts';
 
 /** The distinct candidates whom every list names. Groups match by name, since their members are not known here. */
 function namedByAll(candidates: string[], lists: string[][]): string[] {
@@ -14,7 +15,7 @@ function shortestFirst(durations: Duration[]): Duration[] {
 }
 
 /** Brings in, at the latest of the times, only people whom every rule accepts by then. */
-function mergeEscalations(rules: ReviewRule[]): ReviewRule['escalation'] {
+function mergeEscalations(rules: Stage[]): Stage['escalation'] {
   const escalations = rules.flatMap(({ escalation }) => escalation ?? []);
   const after = shortestFirst(escalations.map(({ after }) => after)).at(-1);
   const to = namedByAll(
@@ -24,29 +25,41 @@ function mergeEscalations(rules: ReviewRule[]): ReviewRule['escalation'] {
   return after !== undefined && to.length > 0 ? { after, to } : undefined;
 }
 
-/** One rule, such that a review which satisfies it satisfies each of `rules`. */
-export function mergeReviewRules(rules: ReviewRule[]): ReviewRule | undefined {
-  if (rules.length <= 1) return rules[0];
-  const lists = rules.flatMap(({ reviewers }) => (reviewers ? [reviewers] : []));
+/** One stage that settles both, unless they have too few people in common. */
+function mergeStages(stages: [Stage, Stage]): Stage | undefined {
+  const lists = stages.flatMap(({ reviewers }) => (reviewers ? [reviewers] : []));
   const reviewers = lists[0] && namedByAll(lists[0], lists);
-  const approvals = Math.max(...rules.map((rule) => rule.approvals ?? 1));
-  const [deadline] = shortestFirst(rules.flatMap((rule) => rule.deadline ?? []));
-  const escalation = mergeEscalations(rules);
-
+  const approvals = Math.max(...stages.map((stage) => stage.approvals ?? 1));
+  const escalation = mergeEscalations(stages);
   if (reviewers) {
     const everyone = new Set([...reviewers, ...(escalation?.to ?? [])].map(personKey));
     const hasGroup = [...everyone].some((name) => name.startsWith('group:'));
-    if (reviewers.length === 0 || (!hasGroup && everyone.size < approvals)) {
-      throw new PolicyUnavailableError(
-        `The policies' review rules cannot be merged: they need ${approvals} approval(s), and have ` +
-          `${reviewers.length} reviewer(s) in common. Name the same people or group in each rule`,
-      );
-    }
+    if (reviewers.length === 0 || (!hasGroup && everyone.size < approvals)) return undefined;
   }
+  return { ...(reviewers && { reviewers }), approvals, ...(escalation && { escalation }) };
+}
+
+/** Both lists of stages in one, each in its own order. Stages are merged where they can be. */
+function interleave(stages: Stage[], others: Stage[]): Stage[] {
+  const [joined, rest] = [[] as Stage[], [...stages]];
+  const unmerged: Stage[] = [];
+  for (const other of others) {
+    const merges = rest.map((stage) => mergeStages([stage, other]));
+    const at = merges.findIndex(Boolean);
+    if (at === -1) unmerged.push(other);
+    else joined.push(...rest.splice(0, at + 1).slice(0, at), ...unmerged.splice(0), merges[at] as Stage);
+  }
+  return [...joined, ...rest, ...unmerged];
+}
+
+/** One rule, such that a review which satisfies it satisfies each of `rules`. */
+export function mergeReviewRules(rules: ReviewRule[]): ReviewRule | undefined {
+  if (rules.length <= 1) return rules[0];
+  const stages = rules.map(listStages).reduce(interleave);
+  const [deadline] = shortestFirst(rules.flatMap((rule) => rule.deadline ?? []));
   return {
-    ...(reviewers && { reviewers }),
-    approvals,
+    ...(stages.length === 1 ? stages[0] : { stages }),
     ...(deadline && { deadline }),
-    ...(escalation && { escalation }),
+    ...(rules.some(({ identified }) => identified) && { identified: true }),
   };
 }

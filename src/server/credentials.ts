@@ -5,7 +5,7 @@ import type { DecisionStatus } from '../decision/record.ts';
 import { type Identity, type Reviewer, whyReviewIsRefused } from '../decision/review-rule.ts';
 import { personSchema } from '../decision/values.ts';
 
-export const ROLES = ['agent', 'reviewer', 'voucher', 'outcome', 'operator'] as const;
+export const ROLES = ['agent', 'reviewer', 'voucher', 'outcome', 'operator', 'admin'] as const;
 export type Role = (typeof ROLES)[number];
 
 /** The roles that people hold. One person may hold both, and only these open the inbox. */
@@ -75,5 +75,16 @@ export function asReviewer({ name, groups }: Caller): Reviewer {
 export function maySeeContent(caller: Caller, status: DecisionStatus): boolean {
   if (hasRole(caller, 'operator')) return true;
   if (!hasRole(caller, 'reviewer') || status.verdict?.decision !== 'human_approval_required') return false;
-  return !whyReviewIsRefused({ ...status, state: 'awaiting_review' }, asReviewer(caller), false);
+  const { reviews } = status;
+  const mayReviewAfter = (count: number): boolean =>
+    !whyReviewIsRefused(
+      { ...status, state: 'awaiting_review', reviews: reviews.slice(0, count) },
+      asReviewer(caller),
+      false,
+    );
+  // A stage's people keep their sight of it once the next stage has its turn.
+  return (
+    mayReviewAfter(reviews.length) ||
+    reviews.some(({ reviewer }, count) => reviewer === caller.name || mayReviewAfter(count))
+  );
 }

@@ -32,11 +32,6 @@ export class OperatorPolicy {
     private readonly signal: AbortSignal,
   ) {}
 
-  assertCanJudge(agent: AgentVerdicts): void {
-    if (hasVerdict(agent) || this.policies.length > 0) return;
-    throw new Problem('invalid_input', 'policy: the server has no policy for this, so send policy or holGuard');
-  }
-
   /** The strictest of the operator's verdicts and the agent's. There is none if neither has a policy. */
   judge(agent: AgentVerdicts, tool: string, input: unknown): Promise<{ verdict?: Verdict } | Refusal> {
     // Each gets a copy, so that none can change what another sees.

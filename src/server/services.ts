@@ -30,10 +30,11 @@ export function reviewAs(
 /** The observer is the sender's claim, so the evidence also names the credential that made it. */
 export function recordOutcomeAs(
   { decisions }: Services,
-  { name }: Caller,
+  { name, roles }: Caller,
   id: string,
   report: { outcome: { status: string }; observer?: string; messageId?: string },
 ): Promise<DecisionStatus> {
   const { outcome, observer = name, messageId } = report;
-  return decisions.get(id).recordOutcome({ ...outcome, reported_by: name }, { observer, messageId });
+  const fromAgent = roles.includes('agent') || undefined;
+  return decisions.get(id).recordOutcome({ ...outcome, reported_by: name }, { observer, messageId, fromAgent });
 }

@@ -112,7 +112,7 @@ async function prepareParts(
     await checkDatabase(database);
     void checkCore(core);
     const dataConverter = { payloadConverterPath: builtFile('workflows/payload-converter.js') };
-    const stopUpkeep = startUpkeep({ client, database, core, sweepMs, logger: Runtime.instance().logger });
+    const stopUpkeep = startUpkeep({ client, taskQueue, database, core, sweepMs, logger: Runtime.instance().logger });
     const release = async (): Promise<void> => void (await Promise.all([stopUpkeep(), releaseCore()]));
     const close = (): Promise<void> => stopUpkeep().then(() => database?.close());
     return { connection, namespace, taskQueue, activities, dataConverter, release, close, rotatedOut };

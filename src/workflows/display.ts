@@ -2,6 +2,7 @@ import { defineSearchAttributeKey } from '@temporalio/common';
 import { setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow';
 import { ATTRIBUTES, escapeToolAttribute } from '../decision/names.ts';
 import type { DecisionRecord } from '../decision/record.ts';
+import { findStage } from '../decision/stages.ts';
 import { asMarkdownText } from '../decision/values.ts';
 
 const stateKey = defineSearchAttributeKey(ATTRIBUTES.state.name, ATTRIBUTES.state.type);
@@ -13,10 +14,15 @@ export class Display {
   private indexed = '';
 
   /** Free: the details are no part of the history. */
-  describe({ state, deadline, verdict, reviews, evidence, incidents, refusedCount }: DecisionRecord): void {
+  describe(record: DecisionRecord): void {
+    const { state, deadline, verdict, reviews, evidence, incidents, refusedCount } = record;
+    const stage = findStage(record);
     const lines = [
       `**State:** \`${state}\`${deadline ? ` until ${deadline}` : ''}`,
       verdict && `**Verdict:** \`${verdict.decision}\` ${asMarkdownText(verdict.reason ?? '')}`,
+      state === 'awaiting_review' &&
+        stage.of > 1 &&
+        `**Stage** ${stage.number} of ${stage.of} ${asMarkdownText(stage.reviewers?.join(', ') ?? '')}`,
       ...reviews.map(
         (review) => `**${review.approved ? 'Approved' : 'Rejected'} by** ${asMarkdownText(review.reviewer)}`,
       ),

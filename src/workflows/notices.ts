@@ -1,6 +1,6 @@
 import { ParentClosePolicy, proxyActivities, proxyLocalActivities, startChild } from '@temporalio/workflow';
 import type { Activities } from '../activities/types.ts';
-import type { Notice } from '../decision/notice.ts';
+import { type Notice, nameNotice } from '../decision/notice.ts';
 
 export const { loopgridWantsNotices } = proxyLocalActivities<Activities>({
   startToCloseTimeout: '5 seconds',
@@ -21,7 +21,7 @@ export async function decisionNotice(notice: Notice): Promise<void> {
 
 export function startNotice(notice: Notice): Promise<unknown> {
   return startChild(decisionNotice, {
-    workflowId: `decision-notice/${notice.runId}/${notice.kind}`,
+    workflowId: `decision-notice/${notice.runId}/${nameNotice(notice)}`,
     args: [notice],
     parentClosePolicy: ParentClosePolicy.ABANDON,
     staticSummary: `Notify: ${notice.kind}`,

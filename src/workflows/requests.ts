@@ -2,18 +2,30 @@ import { ApplicationFailure, currentUpdateInfo, defineUpdate, metricMeter, workf
 import type { Ruling, RulingRequest } from '../activities/types.ts';
 import { nextDeadline, supersede } from '../decision/endings.ts';
 import { deny, differs, findRefusal, type GateAnswer, type GateRefusal, planRequest } from '../decision/gate.ts';
-import { applyClaim, endAsAlreadyDone, flagMismatch, OUTDATED_REVIEW } from '../decision/grant.ts';
+import {
+  applyClaim,
+  type Claim,
+  endAsAlreadyDone,
+  explainObstacle,
+  flagMismatch,
+  OUTDATED_REVIEW,
+} from '../decision/grant.ts';
 import type { Journal } from '../decision/journal.ts';
 import type { AuthorizeRequest } from '../decision/messages.ts';
 import { AUTHORIZE_UPDATE, GATE_REFUSAL } from '../decision/names.ts';
 import { parseAuthorize } from '../decision/parse.ts';
 import type { DatabaseCalls } from './database-calls.ts';
 import { assertDecoded } from './payload-converter.ts';
+import { RepeatedRefusal } from './repeated-refusal.ts';
 import type { Row } from './row.ts';
 
 export const authorizeUpdate = defineUpdate<GateAnswer, [unknown]>(AUTHORIZE_UPDATE);
 
 type Request = AuthorizeRequest & { attempt: string };
+
+function describeClaim({ attempt, currentVerdict, agentId, caller }: Request): RulingRequest['claim'] {
+  return { attempt, verdict: currentVerdict, asker: { agentId, caller } };
+}
 
 /** Counted here, because every agent's request for a grant comes this way. A metric is no part of the history. */
 function count<Answer extends GateAnswer>(answer: Answer): Answer {
@@ -39,6 +51,7 @@ export function tellToAskAgain(): never {
 /** Answers the `authorize` update. It holds one request at a time, for a turn to settle. */
 export class GrantRequests {
   private waiting?: { request: Request; resolve(answer: GateAnswer): void };
+  private readonly repeated = new RepeatedRefusal();
 
   constructor(
     private readonly journal: Journal,
@@ -63,7 +76,12 @@ export class GrantRequests {
       journal.isReset !== (runId !== firstExecutionRunId);
     const step = this.row.isAdmitted ? planRequest(journal, request, Date.now()) : 'claim';
     if (mayChange) return;
-    if (typeof step !== 'string') answerWithoutHistory(count(step));
+    if (typeof step !== 'string') {
+      const isHeld = step.status === 'pending' && journal.record.state === 'awaiting_review';
+      answerWithoutHistory(count(isHeld ? { ...step, isUnchecked: true } : step));
+    }
+    const repeat = step === 'claim' && !request.recheck && this.repeated.find();
+    if (repeat) answerWithoutHistory(count({ ...repeat, isUnchecked: true }));
     const needsDatabase = step === 'claim' || step === 'admit_edit';
     if (needsDatabase && this.database.outage) answerWithoutHistory(count(this.explainOutage()));
   }
@@ -84,14 +102,14 @@ export class GrantRequests {
     const request = this.waiting?.request;
     if (!request || request.checkOnly || Date.now() > request.notAfter) return undefined;
     if (findRefusal(this.journal.record, request)?.status !== 'pending') return undefined;
-    return { attempt: request.attempt, verdict: request.currentVerdict };
+    return describeClaim(request);
   }
 
   /** Answers the waiting request, if the ruling that admitted the decision has settled it. */
   answerFrom({ claim, verdict }: Ruling): void {
     if (!this.waiting) return;
     const { request } = this.waiting;
-    if (claim) this.reply(applyClaim(this.journal, request, claim));
+    if (claim) this.reply(this.applyClaim(request, claim));
     // A decision that this very request has opened has no successor to look for.
     else if (verdict?.decision === 'blocked' && !differs(this.journal.record, request))
       this.reply({ ...this.refuse(request), isOver: undefined });
@@ -129,14 +147,20 @@ export class GrantRequests {
         return undefined;
       }
       case 'claim': {
-        const ruling = await this.row.rule({ claim: { attempt: request.attempt, verdict: request.currentVerdict } });
+        const ruling = await this.row.rule({ claim: describeClaim(request) });
         if (!ruling) return this.explainOutage();
-        // With no claim the run turned out to be a reset one, which the next step ends.
-        return ruling.claim && applyClaim(journal, request, ruling.claim);
+        request.recheck = false;
+        // With no claim the decision is still held, or the run turned out to be a reset one. The next step says which.
+        return ruling.claim && this.applyClaim(request, ruling.claim);
       }
       default:
         return step;
     }
+  }
+
+  private applyClaim(request: Request, claim: Claim): GateAnswer {
+    this.repeated.note(explainObstacle(claim));
+    return applyClaim(this.journal, request, claim);
   }
 
   private refuse(request: Request): GateRefusal {

@@ -8,6 +8,7 @@ import type { Journal } from '../decision/journal.ts';
 import type { DecisionStart } from '../decision/messages.ts';
 import { type DecisionRecord, isFinal, isoTime, toStatus } from '../decision/record.ts';
 import { markForgotten } from '../decision/terminated.ts';
+import type { JoinedVerdict, Verdict } from '../decision/verdict.ts';
 import type { DatabaseCalls } from './database-calls.ts';
 
 /** Keeps a decision and its row in the database in step. */
@@ -32,11 +33,12 @@ export class Row {
   }
 
   /** Asks for a ruling, and records the verdict that comes with it. Gives undefined if the database is down. */
-  async rule({ admit, claim }: Omit<RulingRequest, 'record'>): Promise<Ruling | undefined> {
+  async rule({ admit, claim }: Pick<RulingRequest, 'admit' | 'claim'>): Promise<Ruling | undefined> {
     const { journal } = this;
     const summary = [admit && 'Enter the decision', claim && 'Claim the action'].filter(Boolean).join('. ');
     const record = this.stamp();
-    const ruling = await this.database.call(summary, ({ loopgridRule }) => loopgridRule({ record, admit, claim }));
+    const request = { record, admit, claim, proposal: admit?.start ? undefined : this.start };
+    const ruling = await this.database.call(summary, ({ loopgridRule }) => loopgridRule(request));
     if (!ruling) return undefined;
     journal.now = Date.now();
     journal.isReset = ruling.isReset;
@@ -45,6 +47,13 @@ export class Row {
     journal.record.memory.place ??= admit?.place;
     if (ruling.verdict) recordVerdict(journal, ruling.verdict);
     return ruling;
+  }
+
+  /** Joins a signal's verdict with the company's rules. Gives undefined if the database is down. */
+  async joinVerdict(join: Verdict): Promise<JoinedVerdict | undefined> {
+    const request = { record: this.journal.record, proposal: this.start, join };
+    const ruling = await this.database.call("Apply the company's rules", ({ loopgridRule }) => loopgridRule(request));
+    return ruling?.verdict;
   }
 
   /** A new decision's first call to the database. It may claim the action too, which saves the caller a round trip. */

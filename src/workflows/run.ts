@@ -86,7 +86,8 @@ export class DecisionRun {
   };
 
   screenRequest(request: unknown): void {
-    this.requests.screen(request, this.turns.isDue || (this.row.isAdmitted && this.signals.hasUnread));
+    const { turns, row, signals } = this;
+    this.requests.screen(request, turns.isDue || (row.isAdmitted && signals.hasUnread && !signals.waitsForDatabase));
   }
 
   takeRequest(request: unknown): Promise<GateAnswer> {
@@ -118,7 +119,7 @@ export class DecisionRun {
       journal.now = Date.now();
       this.database.collect();
       this.outbox.collect();
-      await this.signals.readInto(journal);
+      await this.signals.readInto(journal, row);
       tick(journal, Date.now());
       await requests.answer();
       await this.publish();
@@ -171,7 +172,8 @@ export class DecisionRun {
     const { isAdmitted } = this.row;
     if (isAdmitted && !this.signals.hasUnread) return record;
     const { outage } = this.database;
-    const backlog = { signalsReceived: this.signals.received, isAdmitted, waitsForDatabase: !isAdmitted && !!outage };
+    const waitsForDatabase = (!isAdmitted || this.signals.waitsForDatabase) && !!outage;
+    const backlog = { signalsReceived: this.signals.received, isAdmitted, waitsForDatabase };
     return { ...record, backlog, ...(backlog.waitsForDatabase && { evidence: { ...record.evidence, error: outage } }) };
   }
 

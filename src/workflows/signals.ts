@@ -4,9 +4,11 @@ import { InvalidInputError } from '../decision/errors.ts';
 import type { Journal } from '../decision/journal.ts';
 import { receive } from '../decision/machine.ts';
 import { parseSignal, type Signal } from '../decision/parse.ts';
+import { type DecisionRecord, isFinal } from '../decision/record.ts';
 import { reviewStatement } from '../decision/review-rule.ts';
 import { shorten } from '../decision/values.ts';
 import { assertDecoded } from './payload-converter.ts';
+import type { Row } from './row.ts';
 import { awaitLocal } from './turns.ts';
 
 // Local, because the check is pure computation and the reviewer is waiting for the answer.
@@ -39,9 +41,17 @@ export function verifySignature(journal: Journal, signal: Signal): Promise<boole
   return loopgridVerifyReview(reviewStatement(journal.record, review, attestation), attestation.signature);
 }
 
+/** The company's rules bind grants, so they have a say in any verdict that could lead to one. */
+function wantsJoinedVerdict({ verdict, state, action, memory }: DecisionRecord): boolean {
+  const isGuardedEdit = !memory.place && memory.origin !== undefined;
+  return !verdict && !isFinal(state) && action.inputCommitment !== undefined && !isGuardedEdit;
+}
+
 /** Holds signals in the order in which they were sent, until a turn reads them. */
 export class SignalQueue {
   received = 0;
+  /** A verdict is first in line, and cannot be joined with the rules until the database is back. */
+  waitsForDatabase = false;
   private readonly unread: { name: string; args: unknown[] }[] = [];
   /** Kept apart, since the SDK does not keep a cancellation's place among the signals. */
   private isCancelled = false;
@@ -60,10 +70,18 @@ export class SignalQueue {
     this.received++;
   }
 
-  async readInto(journal: Journal): Promise<void> {
+  async readInto(journal: Journal, row: Row): Promise<void> {
     // A signal stays queued while its signature is checked, so that a query knows that it is still unread.
     for (let next = this.unread[0]; next; next = this.unread[0]) {
       const signal = parseOrRefuse(journal, next.name, next.args);
+      if (signal?.name === 'policy_evaluated' && wantsJoinedVerdict(journal.record)) {
+        const { messageId, ...verdict } = signal.message;
+        const joined = await row.joinVerdict(verdict);
+        this.waitsForDatabase = !joined;
+        if (!joined) return;
+        signal.message = { ...joined, messageId };
+      }
+      this.waitsForDatabase = false;
       const check = signal && verifySignature(journal, signal);
       const signatureIsValid = check && (await awaitLocal(check));
       if (signal) receive(journal, signal, Date.now(), signatureIsValid);

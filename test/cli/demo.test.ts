@@ -18,7 +18,8 @@ test('the demo takes three refunds to the ledger and verifies a bundle, and agai
   const cwd = mkdtempSync(join(tmpdir(), 'loopgrid-demo-'));
   onTestFinished(() => rmSync(cwd, { recursive: true }));
   const first = await cli(['demo', '--json', '--port', '0'], { cwd });
-  const { refunds, bundle } = JSON.parse(first.stdout);
+  const { refunds, limit, bundle } = JSON.parse(first.stdout);
+  expect(limit).toEqual({ asked: 5, granted: 2, reason: expect.stringContaining('customer-day') });
   const complete = { timesRun: 1, lifecycle: 'evidence_complete', coverage: 100, valid: true, failures: [] };
   expect(refunds).toMatchObject([complete, complete, { timesRun: 0, lifecycle: 'blocked', valid: true }]);
   expect((await cli(['verify', bundle.file], { cwd })).stdout).toMatch(/^VALID[\s\S]*lead@example.com approved/);

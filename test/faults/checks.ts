@@ -5,6 +5,7 @@ import { historyToJSON } from '@temporalio/common/proto-utils';
 import pLimit from 'p-limit';
 import { connect, UnavailableError } from '../../src/index.ts';
 import { CoreClient } from '../../src/loopgrid/client.ts';
+import { checkLimits } from './limits.ts';
 import { findRowFaults, findTableFaults } from './rows.ts';
 
 const SETTLE_MS = 5 * 60_000;
@@ -18,6 +19,7 @@ const SEQUENCES = {
   approved: `created verdict approved ${RUN}`,
   rejected: 'created verdict rejected',
   blocked: 'created verdict',
+  capped: `created verdict( ${RUN})?`,
 };
 
 function wordFor({ event_type: type, payload }) {
@@ -79,7 +81,7 @@ async function saveHistory(decisions, id, folder) {
 }
 
 /** Compares what the agents did and were told with Temporal, the database and the ledger. */
-export async function check({ env, core, factsFile }, jobs, startedAt) {
+export async function check({ env, core, factsFile }, jobs, startedAt, changeId) {
   const decisions = await connect({ env, core });
   const ledger = new CoreClient(core);
   const factsByOrder = jobs.map(() => []);
@@ -98,6 +100,7 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
     uncertainWithEffect: 0,
     lostClaims: 0,
   };
+  const runs = new Map();
   const giveUpAt = Date.now() + SETTLE_MS;
   await pLimit(8).map(jobs, async (job) => {
     for (const { error } of job.answers) if (error) faults.push(`job ${job.order} (${job.path}) threw ${error}`);
@@ -115,6 +118,7 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
       faults.push(`${id} (${job.path}, ${status.state}): ${fault}. The ledger has: ${words.join(' ')}`);
     }
     const effects = facts.filter(({ fact }) => fact === 'effect').length;
+    if (words.includes('grant') || status.state === 'uncertain') runs.set(id, job.path);
     figures.events += words.length;
     figures.grants += words.filter((word) => word === 'grant').length;
     figures.effects += effects;
@@ -126,11 +130,14 @@ export async function check({ env, core, factsFile }, jobs, startedAt) {
     }
   });
 
-  faults.push(...(await findTableFaults(decisions, { decisions: jobs.length, events: figures.events })));
+  // The decision that applied the limits came before the jobs.
+  const events = figures.events + (await decisions.get(changeId).status()).evidence.written;
+  faults.push(...(await findTableFaults(decisions, { decisions: jobs.length + 1, events })));
+  faults.push(...(await checkLimits(decisions, jobs, runs)));
   const chain = await ledger.verifyWorkspace(core.workspaceId);
   if (!chain.valid) faults.push(`the chain does not verify: ${JSON.stringify(chain.failures.slice(0, 3))}`);
-  if (Number(chain.checked_events) !== figures.events) {
-    faults.push(`the ledger holds ${chain.checked_events} events, and the decisions account for ${figures.events}`);
+  if (Number(chain.checked_events) !== events) {
+    faults.push(`the ledger holds ${chain.checked_events} events, and the decisions account for ${events}`);
   }
   const audit = await decisions.audit({ from: startedAt, to: new Date() });
   faults.push(...audit.findings.map((finding) => `the audit found ${JSON.stringify(finding)}`));

@@ -19,7 +19,7 @@ function deck(shares, count, random) {
   return shuffled(cards.slice(0, count));
 }
 
-const PATHS = { allowed: 10, throws: 1, disputed: 1, approved: 4, rejected: 2, blocked: 2 };
+const PATHS = { allowed: 10, throws: 1, disputed: 1, approved: 4, rejected: 2, blocked: 2, capped: 4 };
 const VICTIMS = { agent: 10, worker: 5, ledger: 3, server: 3, database: 3, temporal: 2, 'temporal-db': 1 };
 
 export function planJobs(seed, count) {

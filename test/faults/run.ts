@@ -10,6 +10,7 @@ import { startCluster } from './cluster.ts';
 import { dispatch } from './dispatch.ts';
 import { DISTURBANCES, disturbAsPlanned } from './disturbances.ts';
 import { killAsPlanned, posingAsSqlite, spoiling } from './faults.ts';
+import { applyLimits } from './limits.ts';
 import { planDisturbances, planJobs, planKills } from './plan.ts';
 import { startOnDevelopmentServer, startOnProductionStack } from './stacks.ts';
 
@@ -43,13 +44,14 @@ function fail(...faults) {
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => fail('interrupted'));
 process.on('uncaughtException', (error) => fail(error.stack));
 
-const startedAt = new Date();
 const cluster = await startCluster(production ? startOnProductionStack : startOnDevelopmentServer, {
   folder,
   agents,
   sqliteDatabase,
   onCrash: (kind) => fail(`a process ended by itself: ${kind}`),
 });
+const changeId = await applyLimits(cluster);
+const startedAt = new Date();
 const killed = {};
 const disturbed = {};
 const spoiled = {};
@@ -73,7 +75,7 @@ const jobs = await withProgress('Running decisions under faults', async (advance
   return ended;
 });
 
-const { faults, figures } = await withProgress('Checking', () => check(cluster, jobs, startedAt));
+const { faults, figures } = await withProgress('Checking', () => check(cluster, jobs, startedAt, changeId));
 if (cluster.countLockUps?.() > 0) faults.push('so many writes were in flight that Core locked up');
 await cluster.stop();
 const seconds = Math.round((Date.now() - startedAt) / 1000);

@@ -19,6 +19,7 @@ const settings = () => ({
   LOOPGRID_TEMPORAL_TOKEN: HOLDERS.agent.token,
   LOOPGRID_TEMPORAL_VOUCHER_TOKEN: HOLDERS.voucher.token,
   REVIEWER_TOKEN: HOLDERS.reviewer.token,
+  ADMIN_TOKEN: HOLDERS.admin.token,
   LOOPGRID_BASE_URL: stack.ledger.url,
   LOOPGRID_API_KEY: stack.env.LOOPGRID_API_KEY,
 });
@@ -40,3 +41,6 @@ test('an agent that is killed while Core is down loses nothing that it handed ov
     'decision_created policy_evaluated model_completed tool_requested tool_executed model_completed',
   );
 });
+
+// Last, since rules cannot be removed.
+test("Haystack Agents under the company's rules", () => pytest(bin, ['test_rules.py'], settings()), PYTEST_TIMEOUT);

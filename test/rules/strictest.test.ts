@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { PolicyUnavailableError, verdictSchema } from '../../src/decision/verdict.ts';
+import { verdictSchema } from '../../src/decision/verdict.ts';
 import { strictest } from '../../src/rules/strictest.ts';
 
 const says = (id, decision, more?) => () => ({ id, version: '1', decision, ...more });
@@ -91,10 +91,8 @@ describe('review rules', () => {
     [{ reviewers: ['ana'] }, { reviewers: ['bo'] }],
     [{ reviewers: ['group:finance'] }, { reviewers: ['group:security'] }],
     [{ reviewers: ['ana', 'ANA'] }, { approvals: 2 }],
-  ])('%j and %j cannot be merged, which does not matter beside a block', async (first, second) => {
-    const error = await merged(first, second).catch((thrown) => thrown);
-    expect(error).toBeInstanceOf(PolicyUnavailableError);
-    expect(error.message).toContain('cannot be merged');
+  ])('%j and %j cannot be merged, and become stages', async (first, second) => {
+    expect(await merged(first, second)).toEqual({ stages: [first, second] });
     expect(await ask(hold(first), hold(second), block)).not.toHaveProperty('review');
   });
 });

@@ -224,7 +224,6 @@ describe('bad input', () => {
     ['no JSON', '{"tool":', 400, 'not JSON'],
     ['no scope', call({ scope: undefined }), 400, 'scope:'],
     ['no input', call({ input: undefined }), 400, 'input:'],
-    ['no verdict', call({ policy: undefined }), 400, 'policy:'],
     ['an unknown verdict', call({ policy: { ...allow, decision: 'yes' } }), 400, 'policy.decision:'],
     ['an unknown field', call({ scoep: 1 }), 400, 'scoep'],
     ['a long wait', call({ wait: '5m' }), 400, 'wait:'],

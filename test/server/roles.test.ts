@@ -6,7 +6,7 @@ import { HOLDERS, signIn, useServer } from './support.ts';
 const stack = useStack();
 const api = useServer(stack);
 
-const ROLES = ['agent', 'reviewer', 'voucher', 'outcome', 'operator'];
+const ROLES = ['agent', 'reviewer', 'voucher', 'outcome', 'operator', 'admin'];
 
 // Written out here, apart from the server's own table, so that a change to that one is noticed.
 const API = {
@@ -37,6 +37,11 @@ const API = {
   'GET /v1/decisions/:id/proposal': 'reviewer operator',
   'GET /v1/decisions/:id/timeline': 'reviewer operator',
   'GET /v1/decisions/:id/bundle': 'reviewer operator',
+  'GET /v1/rules': 'operator admin',
+  'POST /v1/rules': 'admin',
+  'POST /v1/rules/try': 'operator admin',
+  'POST /v1/freeze': 'operator admin',
+  'POST /v1/unfreeze': 'operator admin',
 };
 const INBOX = {
   'GET /': 'reviewer operator',

@@ -12,6 +12,7 @@ export const HOLDERS = {
   voucher: holder('support-app', 'voucher'),
   outcome: holder('billing-webhook', 'outcome'),
   operator: holder('ops@example.com', 'operator'),
+  admin: holder('ciso@example.com', 'admin'),
 };
 
 export function serveOn(stack, settings = {}) {

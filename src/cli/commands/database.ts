@@ -108,7 +108,7 @@ function describeRebuild(report: RebuildReport): string[] {
     '',
     'Not recovered, unless this database already had it:',
     `- Decisions that closed before ${closedBefore}, or whose workflow was deleted. Temporal no longer has them, so their actions could be granted again.`,
-    '- Rules, freezes and anything else that is kept only in the database. Apply them again.',
+    '- The company rules, freezes, and what limits have counted. Check `rules show`, and apply them again before you resume.',
     ...failing.map((id) => `- The exact state of ${id}, whose history does not replay. Any run that it shows counts.`),
     '',
     'Nothing is granted until you run `loopgrid-temporal database resume`.',

@@ -1,6 +1,7 @@
 import { connect } from '../../index.ts';
 import { connect as connectWithToken } from '../../remote/index.ts';
 import { exportAndVerify, printBundle } from '../demo/bundle.ts';
+import { printLimit, runIntoLimit } from '../demo/limit.ts';
 import { printRefund, readBack } from '../demo/report.ts';
 import { openStore, runTickets } from '../demo/story.ts';
 import { leaveToThePerson } from '../demo/your-turn.ts';
@@ -26,8 +27,10 @@ export async function demo(options: StackOptions & { json?: boolean }): Promise<
         refunds.push(report);
         if (!options.json) printRefund(report);
       }
+      const limit = await withProgress('Running into a limit', () => runIntoLimit(decisions));
+      if (!options.json) printLimit(limit);
       const bundle = await exportAndVerify(decisions, refunds[1]?.decisionId as string, options.data);
-      if (options.json) return printJson({ refunds, bundle });
+      if (options.json) return printJson({ refunds, limit, bundle });
       printBundle(bundle);
       if (!process.stdout.isTTY) return;
       await leaveToThePerson(decisions, store, stack, Promise.race([stopped, stack.failed]));

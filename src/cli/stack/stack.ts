@@ -11,6 +11,7 @@ import { installRuntime } from '../runtime.ts';
 import { claimFolder, publishSettings, secretsIn } from './data-folder.ts';
 import { devAccess } from './dev-access.ts';
 import { PortClaims } from './ports.ts';
+import { keepRulesApplied } from './rules-file.ts';
 import { startTemporalServer } from './temporal-server.ts';
 
 export interface StackOptions {
@@ -23,6 +24,8 @@ export interface StackOptions {
   policy?: string;
   /** First fills the database from Temporal, after it was lost. */
   rebuild?: boolean;
+  /** The file that holds the company's rules. */
+  rules?: string;
 }
 
 export interface Stack {
@@ -40,7 +43,7 @@ export interface Stack {
 }
 
 /** Starts everything that a decision needs, on loopback, with all state in one folder. */
-export async function startStack({ data, port, reviewer, policy, rebuild }: StackOptions): Promise<Stack> {
+export async function startStack({ data, port, reviewer, policy, rebuild, rules }: StackOptions): Promise<Stack> {
   const ports = new PortClaims();
   const undo: (() => unknown)[] = [claimFolder(data), () => ports.release()];
   const stop = async (): Promise<void> => {
@@ -94,6 +97,7 @@ export async function startStack({ data, port, reviewer, policy, rebuild }: Stac
       LOOPGRID_TEMPORAL_URL: server.url,
       LOOPGRID_TEMPORAL_TOKEN: tokens.agent,
     };
+    if (rules) undo.push(await keepRulesApplied(rules, env));
     const passedOn = Object.entries(process.env).filter(([name]) => /^LOOPGRID_TEMPORAL_(NOTIFY|SWEEP)_/.test(name));
     installRuntime('WARN');
     const worker = await startWorker({ env: { ...Object.fromEntries(passedOn), ...env } });

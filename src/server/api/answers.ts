@@ -19,7 +19,9 @@ export const statusAnswer = z.looseObject({
   requestedBy: optionalText,
   startedAt: time,
   deadline: time.optional(),
-  verdict: verdictSchema.optional(),
+  verdict: verdictSchema
+    .safeExtend({ rules: z.looseObject({ digest: text, matched: z.array(text) }).optional() })
+    .optional(),
   reviews: z.array(
     z.looseObject({ reviewer: text, approved: z.boolean(), reason: optionalText, at: time, identifiedBy: text }),
   ),

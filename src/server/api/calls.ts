@@ -28,7 +28,7 @@ interface AgentWord {
   judged: JudgedInput[];
   /** It has a guard of its own, so nothing runs that this guard has not judged. */
   judgesAll: boolean;
-  /** It leaves verdicts to the server's policies, so an edit needs nothing from it but an identity. */
+  /** It leaves verdicts to the server's policies and the rules, so an edit needs nothing from it but an identity. */
   hasNoPolicy?: boolean;
 }
 
@@ -39,7 +39,6 @@ export function seekForCall(context: CallContext, request: CallRequest): Promise
       'repeatable: a call cannot be repeatable and have an identity, which allows it only once',
     );
   }
-  context.operator.assertCanJudge(request);
   const subject: Subject = { target: { kind: 'call', scope, key, repeatable }, input: ExactInput.of(request.input) };
   const word = { judged: [request, ...edits], judgesAll: hasVerdict(request), hasNoPolicy: !hasVerdict(request) };
   return seek(context, subject, word, { ...request, about: request, tool, checkOnly });
@@ -51,7 +50,6 @@ export function seekForDecision(
   request: ResumeRequest | RetryRequest,
 ): Promise<HttpAnswer> {
   const isRetry = 'input' in request;
-  if (isRetry) context.operator.assertCanJudge(request);
   return orUnavailable(id, async () => {
     const { records } = context.session;
     const start = await records.proposal(await records.resolveId(id));
@@ -111,7 +109,6 @@ function createJudge(operator: OperatorPolicy, tool: string, { judged, judgesAll
     if (judgesAll && proposal?.input && !isEdit && (proposal.isStarted || proposal.hasIdentity !== hasIdentity)) {
       return deny(NOT_PROPOSED_HERE);
     }
-    if (isEdit) operator.assertCanJudge(entry ?? {});
     const answer = await operator.judge(entry ?? {}, tool, input.value());
     if ('status' in answer) return answer;
     const identity = proposal?.hasIdentity === false ? undefined : entry?.identity;

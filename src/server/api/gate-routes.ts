@@ -54,7 +54,6 @@ async function ask(call: Call<z.output<typeof askRequest>>, target: Target): Pro
   const input = ExactInput.parseUntrusted(sent.input);
   const given = sent.given === undefined ? undefined : ExactInput.parseUntrusted(sent.given);
   const operator = new OperatorPolicy(services.settings.policies, signal);
-  operator.assertCanJudge({ policy: sent.verdict });
   const judged = await operator.judge({ policy: sent.verdict }, tool, input.value());
   if ('status' in judged) return { ...judged, decisionId: id };
   signal.throwIfAborted();

@@ -159,7 +159,7 @@ export const reviewRequest = z.strictObject({
 
 export const vouchedReviewRequest = reviewRequest.extend({ reviewer: personSchema, groups: groupsSchema.optional() });
 
-export const outcomeRequest = outcomeObservedSchema.partial({ observer: true });
+export const outcomeRequest = outcomeObservedSchema.omit({ fromAgent: true }).partial({ observer: true });
 export const cancelRequest = cancelSchema.omit({ by: true });
 export const flushRequest = z.strictObject({ timeout: shortWait.optional() });
 

@@ -14,6 +14,7 @@ import { reportEvents } from './events.ts';
 import { GATE_ROUTES } from './gate-routes.ts';
 import * as requests from './requests.ts';
 import { type Call, noRequest, type Route, route } from './route.ts';
+import { RULE_ROUTES } from './rule-routes.ts';
 
 const openOperator = ({ services, signal }: Call<unknown>): OperatorPolicy =>
   new OperatorPolicy(services.settings.policies, signal);
@@ -266,4 +267,5 @@ export const ROUTES: Route[] = [
       bundleResponse(caller, services.decisions.get(id), request.includePayloads),
   }),
   ...GATE_ROUTES,
+  ...RULE_ROUTES,
 ];

@@ -5,6 +5,7 @@ import type { TimelineEntry } from '../../decision/evidence.ts';
 import { temporalUiLink } from '../../decision/names.ts';
 import type { DecisionStatus, Review } from '../../decision/record.ts';
 import { allowedReviewers, approvalsNeeded, whyReviewIsRefused } from '../../decision/review-rule.ts';
+import { findStage } from '../../decision/stages.ts';
 import { shorten } from '../../decision/values.ts';
 import { asReviewer, hasRole, maySeeContent } from '../credentials.ts';
 import type { Services } from '../services.ts';
@@ -145,7 +146,7 @@ function reviewEntry({ reviewer, approved, reason, at, identifiedBy }: Review): 
 function reviewCard({ status, visitor, typed }: View): Html | undefined {
   if (status.verdict?.decision !== 'human_approval_required') return undefined;
   const { reviews, deadline, state } = status;
-  const escalation = status.verdict.review?.escalation;
+  const { escalation, number, of } = findStage(status);
   const mayReject = mayAnswer(status, visitor, false);
   const whyNot = hasRole(visitor, 'reviewer')
     ? whyReviewIsRefused(status, asReviewer(visitor), true)
@@ -153,6 +154,7 @@ function reviewCard({ status, visitor, typed }: View): Html | undefined {
   const waiting =
     state === 'awaiting_review' &&
     html`${facts({
+      Stage: of > 1 && text(`${number} of ${of}`),
       Reviewers: text(allowedReviewers(status)?.join(', ') ?? 'Any reviewer'),
       'Escalates to': !status.escalated && escalation && text(escalation.to.join(', ')),
       Deadline: deadline && exactTime(deadline),

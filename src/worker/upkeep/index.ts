@@ -4,6 +4,8 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
+import { startChangeDecisions } from '../../client/change-decisions.ts';
+import { readStanding } from '../../database/changes.ts';
 import type { Database } from '../../database/database.ts';
 import { LEASE_MS, readUpkeep, saveProgress, takeLease } from '../../database/upkeep.ts';
 import { CoreClient } from '../../loopgrid/client.ts';
@@ -22,6 +24,7 @@ const HAND_BACK_MS = 2000;
 
 export interface UpkeepOptions {
   client: Client;
+  taskQueue: string;
   database: Database;
   core: CoreSettings;
   sweepMs: number;
@@ -63,7 +66,14 @@ async function readInOrSweep(upkeep: Upkeep, sweepMs: number): Promise<number> {
 }
 
 /** Gives the function that ends it. */
-export function startUpkeep({ client, database, core, sweepMs, logger }: UpkeepOptions): () => Promise<void> {
+export function startUpkeep({
+  client,
+  taskQueue,
+  database,
+  core,
+  sweepMs,
+  logger,
+}: UpkeepOptions): () => Promise<void> {
   const stopping = new AbortController();
   const { signal } = stopping;
   setMaxListeners(0, signal);
@@ -76,9 +86,16 @@ export function startUpkeep({ client, database, core, sweepMs, logger }: UpkeepO
     const hasWorked = state !== 'importing' && (await backfillNext(upkeep, coreClient));
     return hasWorked ? (Date.now() - startedAt) * BACKFILL_REST : POLL_MS;
   };
+  const followRules = async (): Promise<number> => {
+    // Compiles new rules here, where no ruling holds a lock meanwhile.
+    await database.read((queries) => readStanding(queries, database.keyring));
+    await startChangeDecisions(database, client, taskQueue);
+    return POLL_MS;
+  };
   const jobs = Promise.all([
     // A step of the other jobs can take longer than the lease lasts.
     repeat(upkeep, "renew the upkeep's lease", () => holdLease(upkeep).then(() => POLL_MS)),
+    repeat(upkeep, "follow changes to the company's rules", followRules),
     repeat(
       upkeep,
       'bring the database in step with Temporal',

@@ -121,7 +121,7 @@ class LoopGridTemporal:
     def guard(
         self,
         *,
-        policy: Policy | None,
+        policy: Policy | None = None,
         decision_type: str,
         authority: Fields,
         model: Fields,
@@ -140,7 +140,7 @@ class LoopGridTemporal:
     ) -> GuardHook:
         """A `before_tool` hook that makes each call a decision, and removes every call that gets no grant.
 
-        :param policy: Takes a `ToolCall` and gives a verdict. With `None`, the server's policies alone decide.
+        :param policy: Takes a `ToolCall` and gives a verdict. Without one, the company's rules decide.
         :param scope: Equal calls in one scope are one decision. A run's `hook_context["loopgrid_scope"]` replaces it.
         :param unguarded: Names of tools that run without a decision.
         :param identity: Names the business action, across scopes. Other input for the same identity is denied.
