@@ -5,6 +5,7 @@ import type { ToolReturn } from '../content/reports.ts';
 import { type LastingKind, UnavailableError } from '../decision/errors.ts';
 import type { Refusal } from '../decision/gate.ts';
 import type { Duration } from '../decision/values.ts';
+import { wasCutShort } from './cut-short.ts';
 
 export interface ToolContext {
   /** Store it with the provider, so that a webhook can find the decision. */
@@ -80,17 +81,12 @@ export async function execute<Input, Output>(
     const returned = tool(input, { decisionId, idempotencyKey, ...(signal && { signal }) });
     output = isThenable(returned) ? await returned : (returned as Output);
   } catch (error) {
-    await report({ error: error || new Error(), uncertain: wasAborted(error, signal) });
+    await report({ error: error || new Error(), uncertain: wasCutShort(error, signal) });
     throw error;
   }
   if (isAsyncGenerator(output)) output = reportAtEnd(output, report, signal) as Output;
   else await report({ output });
   return { status: 'executed', output, decisionId, ...(edit && { edit }) };
-}
-
-/** A tool that is aborted stops waiting for its provider, which may well have acted. */
-export function wasAborted(error: unknown, signal?: AbortSignal): boolean {
-  return Boolean(signal?.aborted) || readOr(false, () => /^(Abort|Timeout)Error$/.test((error as Error).name));
 }
 
 export function isAsyncGenerator(value: unknown): value is AsyncGenerator {
@@ -144,7 +140,7 @@ export async function* reportAtEnd<Chunk>(
     error = thrown || new Error();
     throw thrown;
   } finally {
-    const uncertain = error !== undefined && (error === cut || wasAborted(error, signal));
+    const uncertain = error !== undefined && (error === cut || wasCutShort(error, signal));
     await report({ output: new Digest(hash.update(']').digest('hex')), error, uncertain });
   }
 }

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import type { ToolReturn } from '../content/reports.ts';
 import { toolSchema } from '../decision/messages.ts';
 import { parseMessage } from '../decision/values.ts';
-import { isAsyncGenerator, reportAtEnd, wasAborted, whenReturned } from '../guard/execution.ts';
+import { wasCutShort } from '../guard/cut-short.ts';
+import { isAsyncGenerator, reportAtEnd, whenReturned } from '../guard/execution.ts';
 import type { DecisionHandle } from '../guard/handle.ts';
 import { currentRun } from './agent-run.ts';
 import { ToolErrorResult, throwIfErrorResult } from './error-results.ts';
@@ -32,7 +33,7 @@ export function observer<Context>(options: ObserveOptions<Context>): Observer<Co
       return output;
     };
     const threw = (error: unknown): unknown => {
-      report({ error: error || new Error(), uncertain: wasAborted(error, signal) });
+      report({ error: error || new Error(), uncertain: wasCutShort(error, signal) });
       if (error instanceof ToolErrorResult) return error.result;
       throw error;
     };

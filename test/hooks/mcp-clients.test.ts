@@ -19,8 +19,8 @@ async function loadWithAiSdk(url) {
   return (await client.tools()).refund;
 }
 
-const loadWithMastra = (onToolError) => async (url) => {
-  const client = new MCPClient({ id: unique(), servers: { billing: { url, onToolError } } });
+const loadWithMastra = (onToolError) => async (url, timeout) => {
+  const client = new MCPClient({ id: unique(), servers: { billing: { url, onToolError, timeout } } });
   onTestFinished(() => client.disconnect());
   return (await client.listTools()).billing_refund;
 };
@@ -32,9 +32,9 @@ const CLIENTS = [
   [
     'LangChain',
     '',
-    async (url) => {
+    async (url, timeout) => {
       const client = new MultiServerMCPClient({
-        mcpServers: { billing: { url: url.href } },
+        mcpServers: { billing: { url: url.href, defaultToolTimeout: timeout } },
         prefixToolNameWithServerName: false,
       });
       onTestFinished(() => client.close());
@@ -44,8 +44,8 @@ const CLIENTS = [
   [
     'OpenAI Agents',
     '',
-    async (url) => {
-      const server = new MCPServerStreamableHttp({ url: url.href });
+    async (url, timeout) => {
+      const server = new MCPServerStreamableHttp({ url: url.href, timeout });
       await server.connect();
       onTestFinished(() => server.close());
       return defineMcpTool(server, 'refund');
@@ -81,6 +81,30 @@ describe.each(CLIENTS)('a tool from the MCP client of %s%s', (name, _how, load) 
     expect(JSON.stringify(await shop.ask(13))).toContain('card declined');
     expect(await shop.ask(13)).toMatchObject({ status: 'spent', execution: 'failed' });
     expect(shop.asked).toEqual([250, 13]);
+  });
+
+  // The tools of the AI SDK's client have no timeout.
+  const cuts = name === 'AI SDK 7' ? ['loses its connection'] : ['loses its connection', 'times out'];
+  test.each(cuts)('that %s after the server has paid is uncertain, and no retry pays again', async (cut) => {
+    let payments = 0;
+    const { fetch } = createMcpHandler(() => {
+      const server = new McpServer({ name: 'billing', version: '1' });
+      server.registerTool('refund', { inputSchema: z.object({ amount: z.number() }) }, () => ({ content: [] }));
+      return server;
+    });
+    const url = await serveMcp(async (request, options, socket) => {
+      if (!(await request.clone().text()).includes('"tools/call"')) return fetch(request, options);
+      payments++;
+      if (cut === 'loses its connection') socket.destroy();
+      return new Promise(() => {});
+    });
+    const tool = await load(url, cut === 'times out' ? 5000 : undefined);
+    const shop = openShop(stack, { ...AGENTS[name], define: () => [tool] });
+    await Promise.allSettled([shop.ask(25)]);
+    const again = await shop.ask(25);
+    expect(again).toMatchObject({ status: 'spent', execution: 'unknown' });
+    expect((await shop.refund.retry(again.decisionId, { amount: 25 })).status).not.toBe('executed');
+    expect(payments).toBe(1);
   });
 
   test("is observed, with the server's error as a failure", async () => {

@@ -9,9 +9,10 @@ export async function serveMcp(handle) {
     const token = request.headers.get('authorization')?.replace('Bearer ', '');
     return token && { token, clientId: 'one-app-for-all', scopes: [], extra: { sub: token } };
   }
-  const listener = getRequestListener((request) => handle(request, { authInfo: authenticate(request) }), {
-    overrideGlobalObjects: false,
-  });
+  const listener = getRequestListener(
+    (request, { incoming }) => handle(request, { authInfo: authenticate(request) }, incoming.socket),
+    { overrideGlobalObjects: false },
+  );
   const server = createServer(listener).listen(0, '127.0.0.1');
   await once(server, 'listening');
   onTestFinished(() => server.close().closeAllConnections());
