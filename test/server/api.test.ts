@@ -160,6 +160,20 @@ describe('a guarded call', () => {
     expect(await toStatus(decisionId)).not.toHaveProperty('execution');
   });
 
+  test('that has no verdict but asks to judge is shown an edit before any grant, and can decline it', async () => {
+    const server = await serveOn(stack, { policies: [({ amount }) => (amount > 100 ? hold : allow)] });
+    const own = clientOf(server);
+    const call = { scope: unique(), input: { amount: 250 }, policy: undefined, judge: true };
+    const { decisionId } = await own.call(call);
+    const input = { amount: '7' };
+    await own.tell('reviewer', decisionId, 'reviews', { approved: false, suggestedInput: input });
+    expect(await own.call(call)).toMatchObject({ status: 'unavailable', needsVerdict: { input, isEdit: true } });
+    const declined = await own.call({ ...call, edits: [{ input, invalid: 'amount is no number' }] });
+    expect(declined).toMatchObject({ status: 'denied', reason: expect.stringContaining('amount is no number') });
+    expect(await toStatus(declined.decisionId)).not.toHaveProperty('execution');
+    await server.close();
+  });
+
   test('that waits is answered when the server stops', async () => {
     const server = await serveOn(stack);
     const tool = `tool-${unique()}`;

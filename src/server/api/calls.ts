@@ -40,7 +40,8 @@ export function seekForCall(context: CallContext, request: CallRequest): Promise
     );
   }
   const subject: Subject = { target: { kind: 'call', scope, key, repeatable }, input: ExactInput.of(request.input) };
-  const word = { judged: [request, ...edits], judgesAll: hasVerdict(request), hasNoPolicy: !hasVerdict(request) };
+  const judgesAll = request.judge === true || hasVerdict(request);
+  const word = { judged: [request, ...edits], judgesAll, hasNoPolicy: !hasVerdict(request) };
   return seek(context, subject, word, { ...request, about: request, tool, checkOnly });
 }
 

@@ -122,6 +122,10 @@ const judgedInputSchema = z.strictObject({
 
 export const grantRequest = z.strictObject({
   edits: z.array(judgedInputSchema).max(20).optional().describe('An entry for each `needsVerdict` answer so far'),
+  judge: z
+    .boolean()
+    .optional()
+    .describe('Answers `needsVerdict` for any input that you have not judged, held or edited'),
   modelTurn: modelTurnSchema.omit({ errorType: true }).optional(),
   checkOnly: z.boolean().optional().describe('Starts the decision and says where it stands, but takes no grant'),
   attempt,
@@ -129,14 +133,7 @@ export const grantRequest = z.strictObject({
   captureContent,
 });
 
-export const resumeRequest = grantRequest.extend({
-  judge: z
-    .boolean()
-    .optional()
-    .describe('Answers `needsVerdict` for the held input too, so that your own policy passes it'),
-});
-
-export const retryRequest = resumeRequest.extend(judgedInputSchema.shape);
+export const retryRequest = grantRequest.extend(judgedInputSchema.shape);
 
 export const callRequest = aboutSchema.extend({
   tool: toolSchema,
@@ -198,7 +195,7 @@ export type Value = z.output<typeof valueSchema>;
 export type EventsRequest = z.output<typeof eventsRequest>;
 export type ReportedEvent = z.output<typeof eventSchema>;
 export type JudgedInput = z.output<typeof judgedInputSchema>;
-export type ResumeRequest = z.output<typeof resumeRequest>;
+export type ResumeRequest = z.output<typeof grantRequest>;
 export type RetryRequest = z.output<typeof retryRequest>;
 export type FilterQuery = z.output<typeof filterQuery>;
 export type CallRequest = z.output<typeof callRequest>;

@@ -70,7 +70,7 @@ export const ROUTES: Route[] = [
     path: '/v1/decisions/:id/resume',
     summary: 'Ask again for a held call, on its sealed input',
     roles: ['agent'],
-    request: requests.resumeRequest,
+    request: requests.grantRequest,
     answer: answers.grantAnswer,
     handle: (call) => seekForDecision(openContext(call), call.id, call.request),
   }),

@@ -89,14 +89,9 @@ class GrantSeeker:
         is_edit = not is_own and (ask.call is not None or "edit" in answer)
         # Python's own copy keeps what JSON loses, such as the difference between 25.0 and 25.
         arguments = ask.judged[0]["input"] if is_own else answer["input"]
-        grant = Grant(
+        return Grant(
             decision_id, answer["idempotencyKey"], ask.tool.name, arguments, is_edit, answer["call"], self.reporter
         )
-        # For a call that brings no verdict, the server grants an edit without showing it first.
-        if is_edit and not fits_parameters(ask.tool, arguments):
-            grant.release()
-            raise InvalidInputError(f"A reviewer rejected this action, and their edit cannot run. {MISFIT}")
-        return grant
 
     def _withhold(self, answer: dict[str, Any]) -> Withheld:
         decision_id, edited = answer["decisionId"] or None, answer.get("edit", {}).get("input")
@@ -123,7 +118,7 @@ class GrantSeeker:
                 return answer
 
     def _request(self, ask: Ask, options: dict[str, Any], wait: float = 0) -> dict[str, Any]:
-        options = options | {"captureContent": self.reporter.capture_content}
+        options = options | {"judge": True, "captureContent": self.reporter.capture_content}
         while not ask.abandoned.is_set():
             path, body = _compose_request(ask)
             answer = self.reporter.api.request(path, body | options, wait=wait, repeat=True)
@@ -142,10 +137,10 @@ def _compose_request(ask: Ask) -> tuple[str, dict[str, Any]]:
     # A call that has waited names its decision. If that has expired, the same call would open another.
     if ask.held_id or ask.route == "resume":
         turn = {name: value for name, value in ask.fields.items() if name == "modelTurn"}
-        return decision_path(ask.held_id or ask.origin, "resume"), turn | {"judge": True, "edits": ask.judged}
+        return decision_path(ask.held_id or ask.origin, "resume"), turn | {"edits": ask.judged}
     own, *others = ask.judged
     body = ask.fields | own | {"edits": others}
-    return ("/v1/calls", body) if ask.route == "calls" else (decision_path(ask.origin, "retry"), body | {"judge": True})
+    return ("/v1/calls", body) if ask.route == "calls" else (decision_path(ask.origin, "retry"), body)
 
 
 def withheld_by(error: Exception) -> Withheld:
