@@ -122,8 +122,9 @@ export async function takeDeliveries(
     .where('settled_at', '>=', from)
     .where(({ or, eb }) => or([eb('consumer', 'is', null), eb('due_at', 'is not', null)]))
     .where(matchAsker(consumer))
+    // A trusted application's scope is shown to a token only on a decision that has no owner.
     .$if(caller !== undefined, (query) =>
-      query.where(({ or, eb }) => or([eb('scopes.caller', 'is', null), eb('scopes.caller', '=', caller as string)])),
+      query.where(sql<boolean>`(scopes.caller = ${caller} or (scopes.caller is null and decisions.caller is null))`),
     )
     .orderBy(sql`coalesce(due_at, 0)`)
     .orderBy('settled_at')

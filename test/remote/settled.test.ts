@@ -107,6 +107,16 @@ test('each consumer is told until its handler resolves, across restarts, and the
   await eventually(() => expect(twins.flatMap(({ told }) => told).map(({ scope }) => scope)).toEqual(['b']));
 });
 
+test("a token is not told the scope of a trusted application that waited on the token's decision", async () => {
+  const store = openStore();
+  const { decisionId } = await store.ask(remote.agent, { amount: 250 }, { scope: 'own' });
+  await store.ask(stack.decisions, { amount: 250 }, { scope: 'trusted' });
+  await review(decisionId);
+  await listen(stack.decisions, store).awaitTold(['own approved authorized', 'trusted approved authorized']);
+  const { deliveries } = await remote.api.post('agent', '/v1/settlements/take', { consumer: store.tool, most: 100 });
+  expect(deliveries.filter(({ tool }) => tool === store.tool).map(({ scope }) => scope)).toEqual(['own']);
+});
+
 test('a settlement that a dead process took is delivered again', async () => {
   const store = openStore();
   await review((await store.ask(remote.agent, { amount: 250 })).decisionId);
