@@ -5,6 +5,7 @@ import os
 
 import httpx
 import pytest
+from haystack.tools import Tool
 
 from guarding import GrantedBank, client, guarded, hold
 from support import ABOUT, call, fates_of, review, unique
@@ -38,3 +39,15 @@ def test_an_approved_call_waits_out_a_freeze_or_a_block(run, status, forbid, lif
     lift()
     assert [hook.resume(decision_id, bank.tool).status for _ in range(2)] == ["executed", "spent"]
     assert len(bank.grants) == 1
+
+
+def test_an_edit_that_does_not_fit_is_declined_before_any_grant(run):
+    apply("review")
+    bank, hook = GrantedBank(), client.guard(**ABOUT, scope=unique())
+    bank.tool = Tool("refund", "", {"type": "object", "properties": {"amount": {"type": "number"}}}, bank.refund)
+    refunding = guarded(bank, hook, [call(amount=25)])
+    review(hold(run, refunding), approved=False, suggestedInput={"amount": "7"})
+    [fate] = fates_of(run(refunding))
+    status = client.status(fate["decision_id"])
+    assert [incident["code"] for incident in status["incidents"]] == ["edit_declined"]
+    assert "execution" not in status
