@@ -249,7 +249,15 @@ def test_a_retry_goes_through_the_present_policy():
     assert stricter.resume(held.decision_id, refund).output == "refunded 25"
 
 
-@pytest.mark.parametrize("error", [TimeoutError(), httpx.ReadTimeout("Too slow"), SystemExit()])
+def wrap(cause):
+    error = RuntimeError("The provider's client failed")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    "error", [TimeoutError(), httpx.ReadTimeout("Too slow"), SystemExit(), wrap(TimeoutError()), httpx.ReadError("Cut")]
+)
 def test_a_run_that_was_cut_is_uncertain_and_is_retried_only_once_it_is_known_to_have_failed(error):
     hook, grants = guard(), []
     refund = fail_first(hook, error, grants)

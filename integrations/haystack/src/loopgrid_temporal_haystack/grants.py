@@ -15,6 +15,9 @@ from .content import digest, disclose
 from .errors import LoopGridError
 from .reporter import Reporter
 
+# HTTP libraries each have errors of their own for a timeout or a lost connection, which share no base class.
+_CUT_NAMES = re.compile(r"Timeout|Cancelled|ConnectionReset|BrokenPipe|Disconnected|\b(Read|RemoteProtocol)Error")
+
 
 @dataclass(frozen=True, eq=False)
 class Grant:
@@ -73,7 +76,7 @@ def gated(tool: Tool, grants: list[Grant], state: State | None = None) -> Tool:
             yield grant
         except BaseException as error:
             cause = error.__cause__ or error
-            grant.report("error", cause, errorType=type(cause).__name__, uncertain=_was_cut(error) or _was_cut(cause))
+            grant.report("error", cause, errorType=type(cause).__name__, uncertain=_was_cut(error))
             raise
         finally:
             _current.reset(outer)
@@ -96,10 +99,12 @@ def gated(tool: Tool, grants: list[Grant], state: State | None = None) -> Tool:
 
 
 def _was_cut(error: BaseException) -> bool:
-    """A tool that is cancelled, interrupted or timed out stops waiting for its provider, which may well have acted."""
-    # HTTP libraries each have timeouts of their own, which share no base class.
-    names = " ".join(kind.__name__ for kind in type(error).__mro__)
-    return not isinstance(error, Exception) or re.search("Timeout|Cancelled", names) is not None
+    """A tool that is cancelled, timed out or cut off stops waiting for its provider, which may well have acted."""
+    causes = [error]
+    while (cause := causes[-1].__cause__) and cause not in causes:
+        causes.append(cause)
+    names = " ".join(kind.__name__ for cause in causes for kind in type(cause).__mro__)
+    return any(not isinstance(cause, Exception) for cause in causes) or _CUT_NAMES.search(names) is not None
 
 
 def _is_for(grant: Grant, tool: Tool, arguments: dict[str, Any]) -> bool:
