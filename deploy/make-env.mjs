@@ -8,7 +8,8 @@ const file = process.argv[2] ?? fileURLToPath(new URL('../.env', import.meta.url
 const secret = () => randomBytes(32).toString('hex');
 
 const reviewKey = secret();
-const tokens = ['agent', 'reviewer', 'outcome', 'operator'].map((role) => ({ name: role, role, token: secret() }));
+const roles = ['agent', 'reviewer', 'outcome', 'operator', 'admin'];
+const tokens = roles.map((role) => ({ name: role, role, token: secret() }));
 const settings = {
   DECISIONS_DB_PASSWORD: secret(),
   TEMPORAL_DB_PASSWORD: secret(),

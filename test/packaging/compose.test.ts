@@ -49,7 +49,9 @@ function createNamespace(namespace) {
 
 test('the secrets are private, all different, and never replaced', async () => {
   const before = readFileSync(envFile, 'utf8');
-  expect(new Set(before.match(/[0-9a-f]{64}/g)).size).toBe(11);
+  expect(new Set(before.match(/[0-9a-f]{64}/g)).size).toBe(12);
+  const tokens = JSON.parse(services.server.environment.LOOPGRID_TEMPORAL_TOKENS);
+  expect(tokens.map(({ role }) => role)).toEqual(['agent', 'reviewer', 'outcome', 'operator', 'admin']);
   expect(statSync(envFile).mode & 0o777).toBe(0o600);
   expect(await makeEnv()).toContain('left as it is');
   expect(readFileSync(envFile, 'utf8')).toBe(before);
