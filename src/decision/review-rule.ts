@@ -1,9 +1,7 @@
 import type { HumanReview } from './messages.ts';
 import type { DecisionStatus } from './record.ts';
-import { countApprovals, findStage, listStages, needsIdentity } from './stages.ts';
+import { canFillStages, countApprovals, findStage, GROUP_PREFIX, listStages, needsIdentity } from './stages.ts';
 import { personKey } from './values.ts';
-
-const GROUP_PREFIX = 'group:';
 
 export interface Reviewer {
   name: string;
@@ -49,7 +47,17 @@ export function whyReviewIsRefused(status: DecisionStatus, reviewer: Reviewer, a
   if (approved && status.reviews.some((review) => isReviewer(review.reviewer))) {
     return `${reviewer.name} has already approved; another person must approve too`;
   }
+  if (approved && isNeededLater(status, reviewer.name)) {
+    return `${reviewer.name} is needed in a later stage and nobody counts in two; another person must approve this stage`;
+  }
   return undefined;
+}
+
+/** Whether this person's approval now would leave the later stages with too few people, so that the review could never end. */
+function isNeededLater(status: DecisionStatus, name: string): boolean {
+  const later = listStages(status.verdict?.review).slice(findStage(status).number);
+  const barred = [...status.reviews.map(({ reviewer }) => reviewer), status.requestedBy ?? ''];
+  return !canFillStages(later, [...barred, name]) && canFillStages(later, barred);
 }
 
 function whyNoReviewIsWanted({ state, reviewResult, reviews }: DecisionStatus): string {
