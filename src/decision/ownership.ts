@@ -1,6 +1,7 @@
 /** Which decisions an agent's token may propose and reach. A trusted application has no token, and reaches them all. */
 
 import * as z from 'zod';
+import { matchesGlob } from './glob.ts';
 import { nameSchema } from './values.ts';
 
 const globsSchema = z.array(nameSchema(128)).max(100).optional();
@@ -21,18 +22,6 @@ export interface Owned {
   caller?: string;
   agentId: string;
   action: { tool?: string };
-}
-
-function matchesGlob(glob: string, text: string): boolean {
-  const [first = '', ...parts] = glob.split('*');
-  const last = parts.pop();
-  if (last === undefined) return glob === text;
-  let end = text.startsWith(first) ? first.length : -1;
-  for (const part of parts) {
-    const at = end < 0 ? -1 : text.indexOf(part, end);
-    end = at < 0 ? -1 : at + part.length;
-  }
-  return end >= 0 && text.slice(end).endsWith(last);
 }
 
 export function isWithinReach({ agents, tools }: Reach = {}, agentId: string, tool = ''): boolean {

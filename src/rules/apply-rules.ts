@@ -2,10 +2,10 @@
 
 import { type CelValue, isCelList, isCelUint } from '@bufbuild/cel';
 import Big from 'big.js';
+import { matchesGlobInAnyCase } from '../decision/glob.ts';
 import { type Json, personKey } from '../decision/values.ts';
 import { MOST_EFFORT } from './effort.ts';
 import { type Expression, toCelInput } from './expression.ts';
-import { matchesGlob } from './glob.ts';
 import type { Findings } from './join.ts';
 import type { Limit, Rule, RuleSet } from './read-rules.ts';
 
@@ -71,7 +71,7 @@ export function applyRules(
     take: (entry: Entry) => void,
   ): void {
     for (const entry of entries) {
-      if (entry.tool && !entry.tool.some((glob) => matchesGlob(glob, tool))) continue;
+      if (entry.tool && !entry.tool.some((glob) => matchesGlobInAnyCase(glob, tool))) continue;
       try {
         if (entry.when && !evaluate(entry.when, toBoolean, 'true or false')) continue;
         take(entry);

@@ -1,7 +1,7 @@
 import * as z from 'zod';
+import { matchesGlobInAnyCase } from '../decision/glob.ts';
 import { toolSchema } from '../decision/messages.ts';
 import { personKey, personSchema, textSchema } from '../decision/values.ts';
-import { matchesGlob } from './glob.ts';
 
 export const freezeRequestSchema = z
   .strictObject({
@@ -30,6 +30,7 @@ export function freezesTheSame(first: FreezeRequest, second: FreezeRequest): boo
 export function findFreeze(freezes: Freeze[], tool: string, names: (string | undefined)[]): Freeze | undefined {
   const keys = names.map((name) => name && personKey(name));
   return freezes.find(
-    (freeze) => matchesGlob(freeze.tool ?? '*', tool) && (!freeze.agent || keys.includes(personKey(freeze.agent))),
+    (freeze) =>
+      matchesGlobInAnyCase(freeze.tool ?? '*', tool) && (!freeze.agent || keys.includes(personKey(freeze.agent))),
   );
 }

@@ -2,9 +2,9 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isAsStrict } from '../../src/decision/approvals.ts';
+import { matchesGlob, matchesGlobInAnyCase } from '../../src/decision/glob.ts';
 import { applyRules } from '../../src/rules/apply-rules.ts';
 import { describeForEditors } from '../../src/rules/file-schema.ts';
-import { matchesGlob } from '../../src/rules/glob.ts';
 import { mergeReviewRules } from '../../src/rules/merge-review-rules.ts';
 import { checkRules, readRules } from '../../src/rules/read-rules.ts';
 import { ROOT } from '../support/processes.ts';
@@ -116,8 +116,10 @@ test('no input makes an expression run long', () => {
 test('a glob matches as the same regular expression would', () => {
   const word = (...units) => fc.string({ unit: fc.constantFrom(...units), maxLength: 6 });
   fc.assert(
-    fc.property(word('a', 'B', '*'), word('a', 'b'), (glob, name) => {
-      expect(matchesGlob(glob, name)).toBe(new RegExp(`^${glob.replaceAll('*', '.*')}$`, 'i').test(name));
+    fc.property(word('a', 'B', '*'), word('a', 'b', 'B'), (glob, name) => {
+      const pattern = `^${glob.replaceAll('*', '.*')}$`;
+      expect(matchesGlob(glob, name)).toBe(new RegExp(pattern).test(name));
+      expect(matchesGlobInAnyCase(glob, name)).toBe(new RegExp(pattern, 'i').test(name));
     }),
   );
 });
