@@ -12,6 +12,8 @@ export const MOST_EFFORT = 1_000_000;
 /** A search for one text in another can compare each character of the first many times. */
 export const SEARCH_FACTOR = 200;
 export const PATTERN_EFFORT = 500;
+/** A match can try each of a pattern's instructions on each character. `.{0,200}` alone has 400 of them. */
+export const INSTRUCTION_FACTOR = 1 / 16;
 
 export interface Budget {
   left: number;

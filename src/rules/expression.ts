@@ -2,12 +2,14 @@
 
 import { type CelInput, type CelValue, celEnv, isCelError, parse, plan } from '@bufbuild/cel';
 import { strings } from '@bufbuild/cel/ext';
+import { RE2JS } from '@bufbuild/re2';
 import { InvalidInputError } from '../decision/errors.ts';
 import type { Json } from '../decision/values.ts';
 import {
   type Budget,
   chargeFor,
   type Expr,
+  INSTRUCTION_FACTOR,
   PATTERN_EFFORT,
   PAYING_FUNCTIONS,
   SEARCH_FACTOR,
@@ -97,7 +99,13 @@ function prepare(expr: Expr | undefined, locals: string[], reads: Set<string>): 
   const isSoughtGiven = sought !== undefined && readConstant(sought) === undefined;
   const effort = listParts(expr).reduce((sum, part) => sum + prepare(part, locals, reads), 1);
   if (isSoughtGiven) chargeFor(sought, SEARCH_FACTOR);
-  return effort + (kind === 'callExpr' && value.function === 'matches' ? PATTERN_EFFORT : 0);
+  if (kind !== 'callExpr' || value.function !== 'matches') return effort;
+  const instructions = RE2JS.compile(readConstant(value.args.at(-1)) as string)
+    .re2()
+    .prog.numInst();
+  chargeFor(value.target ?? (value.args[0] as Expr), instructions * INSTRUCTION_FACTOR);
+  // The library compiles the pattern anew in each round of a loop.
+  return effort + PATTERN_EFFORT + instructions;
 }
 
 /** Throws for an expression that could never work. */

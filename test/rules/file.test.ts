@@ -102,10 +102,12 @@ test('loops, patterns and text functions work', () => {
 test('no input makes an expression run long', () => {
   const input = { list: Array.from({ length: 20_000 }, (_, n) => n), text: `${'a'.repeat(90_000)}!` };
   expect(judge(blockWhen('input.text.matches("^(a+)+$")'), input).blocks).toEqual([]);
+  expect(judge(blockWhen('input.text.matches("[a-z]{1,64}@[a-z]+")'), input).blocks).toEqual([]);
   for (const when of [
     'input.list.all(a, input.list.all(b, input.list.all(c, true))) || true',
     'input.list.all(a, a in input.list)',
     'input.list.all(a, input.text.matches("^a+!"))',
+    'input.text.matches("a.{0,500}!")',
     'size(input.list.map(a, a)) > 0',
     'input.text.contains("b" + input.text)',
   ]) {
