@@ -61,7 +61,7 @@ export class TemporalGate implements Gate {
     const conceal = (execution?: ExecutionStatus): Withheld => ({ ...refuseStranger(execution), decisionId: '' });
     if (outcome.status === 'edited') {
       const { edit, via = edit } = outcome;
-      if (belongsToAnother(edit, session)) return conceal(edit.execution?.status);
+      if (belongsToAnother(edit, session) || belongsToAnother(via, session)) return conceal(edit.execution?.status);
       const proposal = await readProposal(session, edit);
       if (via.id === edit.id) return proposal;
       // The decision that took the edit's input over may be older than the edit, and may not have sealed its input.

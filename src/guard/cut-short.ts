@@ -10,6 +10,12 @@ const CODES = new Set<unknown>([
   ...['REQUEST_TIMEOUT', 'CONNECTION_CLOSED', -32001, -32000],
 ]);
 
+/** A gateway answers with these when it has lost the answer of the server behind it. Clients name the field differently. */
+const GATEWAY_STATUSES = new Set<unknown>([502, 504]);
+const STATUS_FIELDS = ['status', 'statusCode', 'code'] as const;
+
+type Thrown = Error & Partial<Record<(typeof STATUS_FIELDS)[number], unknown>>;
+
 /** The AI SDK's MCP client gives these no code. */
 const AI_SDK_MESSAGES =
   /^(Request timed out|Request was aborted|Connection closed|MCP \w+ Transport Error: Connection)/;
@@ -17,7 +23,9 @@ const AI_SDK_MESSAGES =
 /** Causes can lead in a circle. */
 const MOST_CAUSES = 10;
 
-function tellsOfLostAnswer({ name, code, message }: Error & { code?: unknown }): boolean {
+function tellsOfLostAnswer(error: Thrown): boolean {
+  const { name, code, message } = error;
+  if (STATUS_FIELDS.some((field) => GATEWAY_STATUSES.has(error[field]))) return true;
   return NAMES.test(name) || CODES.has(code) || (name === 'MCPClientError' && AI_SDK_MESSAGES.test(message));
 }
 

@@ -67,6 +67,6 @@ export class EditedCallError extends Error {
   override readonly name = 'EditedCallError';
 
   constructor(editedInput: unknown, cause: unknown) {
-    super(`${editNotice(editedInput)} The changed call ran and failed.`, { cause });
+    super(`${editNotice(editedInput)} The changed call ran and ended with an error.`, { cause });
   }
 }

@@ -72,7 +72,7 @@ describe.each(Object.entries(DRIVERS))('%s', (_name, driver) => {
   test('the model is told of an edit whose call then threw', async () => {
     const shop = open({ execute: () => Promise.reject(new Error('card declined')) });
     await shop.review(await shop.ask(250), editTo(70));
-    expect(JSON.stringify(await shop.ask(250))).toMatch(/reviewer changed the input.*70.*ran and failed/);
+    expect(JSON.stringify(await shop.ask(250))).toMatch(/reviewer changed the input.*70.*ran and ended with an error/);
   });
 
   test("an edit that does not fit the tool's schema never runs", async () => {

@@ -84,7 +84,7 @@ describe.each(CLIENTS)('a tool from the MCP client of %s%s', (name, _how, load) 
   });
 
   // The tools of the AI SDK's client have no timeout.
-  const cuts = name === 'AI SDK 7' ? ['loses its connection'] : ['loses its connection', 'times out'];
+  const cuts = ['loses its connection', "meets a gateway's 504", ...(name === 'AI SDK 7' ? [] : ['times out'])];
   test.each(cuts)('that %s after the server has paid is uncertain, and no retry pays again', async (cut) => {
     let payments = 0;
     const { fetch } = createMcpHandler(() => {
@@ -95,6 +95,7 @@ describe.each(CLIENTS)('a tool from the MCP client of %s%s', (name, _how, load) 
     const url = await serveMcp(async (request, options, socket) => {
       if (!(await request.clone().text()).includes('"tools/call"')) return fetch(request, options);
       payments++;
+      if (cut === "meets a gateway's 504") return new Response('Gateway Timeout', { status: 504 });
       if (cut === 'loses its connection') socket.destroy();
       return new Promise(() => {});
     });
