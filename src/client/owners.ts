@@ -49,7 +49,7 @@ export class Owners {
       return record;
     }
     const start = await this.temporal.call(() => readFirstInput(this.temporal.client, id));
-    if (start) return { caller: start.caller, agentId: start.agent.id, action: start.action };
+    if (start) return { caller: start.caller, type: start.type, agentId: start.agent.id, action: start.action };
     return this.records.getIfKnown(id);
   }
 
@@ -57,7 +57,8 @@ export class Owners {
     if (!this.known.has(id)) {
       const { record } = await this.storage.lookUp({ decision: id });
       if (!record) return undefined;
-      this.known.set(id, { caller: record.caller, agentId: record.agentId, action: { tool: record.action.tool } });
+      const { caller, type, agentId, action } = record;
+      this.known.set(id, { caller, type, agentId, action: { tool: action.tool } });
     }
     return this.known.get(id);
   }

@@ -1,4 +1,5 @@
 import { type RawBuilder, type SqlBool, sql } from 'kysely';
+import { CHANGE_TYPE } from '../decision/names.ts';
 import type { Asker } from '../decision/ownership.ts';
 
 function matchGlobs(column: string, globs: string[] = ['*']): RawBuilder<SqlBool> {
@@ -13,5 +14,6 @@ function matchGlobs(column: string, globs: string[] = ['*']): RawBuilder<SqlBool
 export function matchAsker({ caller, reach }: Asker): RawBuilder<SqlBool> {
   if (caller === undefined) return sql`true`;
   const [agents, tools] = [matchGlobs('agent_id', reach?.agents), matchGlobs('tool', reach?.tools)];
-  return sql`(decisions.caller = ${caller} or (decisions.caller is null and ${agents} and ${tools}))`;
+  const isReached = sql`(decisions.caller = ${caller} or (decisions.caller is null and ${agents} and ${tools}))`;
+  return sql`(decisions.type <> ${CHANGE_TYPE} and ${isReached})`;
 }

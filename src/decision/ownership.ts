@@ -2,6 +2,7 @@
 
 import * as z from 'zod';
 import { matchesGlob } from './glob.ts';
+import { CHANGE_TYPE } from './names.ts';
 import { nameSchema } from './values.ts';
 
 const globsSchema = z.array(nameSchema(128)).max(100).optional();
@@ -20,6 +21,7 @@ export interface Asker {
 /** All that ownership depends on. None of it ever changes. */
 export interface Owned {
   caller?: string;
+  type: string;
   agentId: string;
   action: { tool?: string };
 }
@@ -32,9 +34,13 @@ export function isWithinReach({ agents, tools }: Reach = {}, agentId: string, to
 
 export const OUT_OF_REACH = 'This token may not propose this tool, or as this agent';
 
-/** A decision answers to the token that proposed it. One that has no owner answers to any token whose limits cover it. */
+/**
+ * A decision answers to the token that proposed it. One that has no owner answers to any token whose limits cover it,
+ * unless it records a freeze or a change of rules: those are the operators' alone.
+ */
 export function belongsToAnother(decision: Owned, { caller, reach }: Asker): boolean {
   if (caller === undefined) return false;
+  if (decision.type === CHANGE_TYPE) return true;
   if (decision.caller !== undefined) return decision.caller !== caller;
   return !isWithinReach(reach, decision.agentId, decision.action.tool);
 }

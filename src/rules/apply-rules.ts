@@ -61,7 +61,8 @@ export function applyRules(
     const result = expression.evaluate(variables, budget);
     const value = result === undefined ? undefined : convert(result);
     if (value !== undefined) return value;
-    throw new ExpressionFailure(budget.left < 0 ? 'the input takes too much work' : `it gave no ${what}`);
+    if (budget.left < 0) throw new ExpressionFailure('the input takes too much work');
+    throw new ExpressionFailure(`it gave no ${what}; a field that it reads may be missing, or of another type`);
   }
 
   /** An expression that fails never means "no match". It blocks the call. */

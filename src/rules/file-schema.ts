@@ -3,6 +3,7 @@
 import Big from 'big.js';
 import * as z from 'zod';
 import { toolSchema } from '../decision/messages.ts';
+import { canFillStages, GROUP_PREFIX, listStages } from '../decision/stages.ts';
 import { durationSchema, personSchema, textSchema } from '../decision/values.ts';
 import { MOST_STAGES } from '../decision/verdict.ts';
 
@@ -62,7 +63,7 @@ const timeSchema = z
   .refine((text) => !/\d\s*M$/.test(text), 'M could mean minutes or months; write min, or a number of days')
   .toLowerCase();
 
-const people = listSchema(personSchema);
+const people = listSchema(personSchema.overwrite((name) => name.replace(/^group\s*:\s*/i, GROUP_PREFIX)));
 
 const stageSchema = z.strictObject({
   reviewers: people.optional().describe('People, or groups as group:<name>'),
@@ -78,6 +79,10 @@ const reviewSchema = stageSchema
   .refine(({ stages, reviewers, approvals }) => !stages || !(reviewers || approvals), {
     path: ['stages'],
     message: 'each stage has its own reviewers and approvals, so give none beside it',
+  })
+  .refine((review) => canFillStages(listStages(review), []), {
+    message: 'it names too few people for the approvals that it needs, and nobody counts twice',
+    when: ({ issues }) => issues.length === 0,
   });
 
 const common = {

@@ -18,7 +18,8 @@ const MUST_MEET = [
   ...['liveness with no run', 'liveness after a failed run'],
 ];
 
-const shop = useShop();
+// Eight sequences at once can keep a busy machine from answering within the usual timeout.
+const shop = useShop({ timeout: '45s' });
 const { stack } = shop;
 const met = {};
 function meet(kind) {

@@ -17,8 +17,8 @@ export function throwProviderDown() {
 }
 
 /** A stack, a server and a second library client, which stands for another host. */
-export function useShop() {
-  const stack = useStack();
+export function useShop(stackOptions) {
+  const stack = useStack(stackOptions);
   const shop = { stack, api: useServer(stack) };
   beforeAll(async () => {
     shop.otherHost = await stack.connect();

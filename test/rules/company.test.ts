@@ -133,6 +133,21 @@ test("a remote agent with no policy is bound by rules, limits and freezes under 
   expect((await refund({ amount: 1 }, 'frozen')).status).toBe('executed');
 });
 
+test("an agent's token can neither read nor add to the record of a change of rules", async () => {
+  await apply(stack, { default: 'allow' });
+  const remote = await stack.connectRemote({ url: api.url, token: HOLDERS.agent.token });
+  const type = 'loopgrid_rules_change';
+  const [{ id }] = await eventually(async () => {
+    const changes = await stack.decisions.list({ type });
+    expect(changes).not.toEqual([]);
+    return changes;
+  });
+  expect(await remote.list({ type })).toEqual([]);
+  await expect(remote.get(id).status()).rejects.toThrow('There is no decision');
+  const outcome = remote.get(id).recordOutcome({ status: 'failed' }, { observer: 'itself' });
+  await expect(outcome).rejects.toThrow('There is no decision');
+});
+
 describe('limits', () => {
   test('a reviewer sees the limit and the total, and an approval passes only the limits that were shown', async () => {
     const day = limit({ over: 'review' });

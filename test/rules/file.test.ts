@@ -55,6 +55,20 @@ test.each([
   expect(faults).toContainEqual({ line, message: expect.stringContaining(words) });
 });
 
+const holdFor = (review) => `version: 1\nrules:\n  - id: held\n    then: review\n    review: ${review}\n`;
+
+test('a space after group: gives the same rules', () => {
+  const { digest } = readRules(holdFor('{ reviewers: [group:finance] }'));
+  expect(readRules(holdFor('{ reviewers: ["Group: finance"] }')).digest).toBe(digest);
+});
+
+test.each(['{ reviewers: [ana], approvals: 2 }', '{ stages: [{ reviewers: [ana] }, { reviewers: [Ana] }] }'])(
+  'the review %s could never end, and is a fault',
+  (review) => {
+    expect(checkRules(holdFor(review)).faults).toEqual([{ line: 5, message: expect.stringContaining('too few') }]);
+  },
+);
+
 test('a file that is empty, too large or has too many rules is refused', () => {
   expect(() => readRules('')).toThrow('line 1');
   expect(() => readRules(`${SAMPLE}#${'x'.repeat(70_000)}`)).toThrow('64 KB');

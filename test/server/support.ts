@@ -17,7 +17,7 @@ export const HOLDERS = {
 
 export function serveOn(stack, settings = {}) {
   const defaults = { host: '127.0.0.1', port: 0, reviewKey: REVIEW_KEY, tokens: Object.values(HOLDERS), policies: [] };
-  return startServer({ ...defaults, ...settings }, { env: stack.env });
+  return startServer({ ...defaults, ...settings }, { env: stack.env, timeout: stack.timeout });
 }
 
 /** Calls the API as one of the holders. Each answer must fit the schema that the OpenAPI document gives for it. */

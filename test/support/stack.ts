@@ -52,12 +52,15 @@ Runtime.install({
 export function useStack({
   privacyMode,
   workerOptions,
+  timeout,
   database = process.env.TEST_DATABASE,
   secret = 'the-secret-of-the-test-namespace',
 } = {}) {
   const dataDir = mkdtempSync(join(tmpdir(), 'loopgrid-test-'));
   const clients = [];
   const stack = {
+    /** For its clients and servers. */
+    timeout,
     dataDir,
     async startTemporal() {
       stack.port ??= await getPort();
@@ -67,7 +70,7 @@ export function useStack({
       stack.worker = await startWorker({ env: stack.env, ...workerOptions, ...options });
     },
     async connect(options) {
-      clients.push(await connect({ env: stack.env, ...options }));
+      clients.push(await connect({ env: stack.env, timeout, ...options }));
       return clients.at(-1);
     },
     /** A client as an agent has it: on the server with a token if TEST_TRANSPORT is 'remote', and otherwise direct. */
