@@ -42,7 +42,10 @@ def client():
 
 
 def contents(view, event_type, part):
-    return [(payload if part in ("input", "output") else payload["content"])[part] for payload in payloads_of(view, event_type)]
+    return [
+        (payload if part in ("input", "output") else payload["content"])[part]
+        for payload in payloads_of(view, event_type)
+    ]
 
 
 def test_the_quickstart(run):
