@@ -1,4 +1,5 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { beforeAll, expect, test } from 'vitest';
@@ -7,7 +8,7 @@ import { ROOT, run } from '../support/processes.ts';
 import { output, useFolder } from './support.ts';
 
 const manifest = JSON.parse(readFileSync(`${ROOT}package.json`, 'utf8'));
-const SUBPATHS = Object.keys(manifest.exports).filter((path) => path !== './package.json');
+const SUBPATHS = Object.keys(manifest.exports).filter((path) => !path.endsWith('.json'));
 const WITHOUT_PEERS = ['.', './workflows', './worker', './verify', './testing', './hol-guard'];
 
 const folder = useFolder();
@@ -86,6 +87,12 @@ test('no file holds a path of the build machine, even inside a source map', () =
   expect(sources).toContain('loopgrid-temporal/dist/decision/machine.js');
   expect(sources.filter((path) => /^(\/|\w:)|\.\.\//.test(path))).toEqual([]);
   expect(map).not.toContain(ROOT);
+});
+
+test("the rules file's schema is in the package, for editors", () => {
+  expect(createRequire(join(app, 'index.js'))(`${manifest.name}/rules.schema.json`)).toHaveProperty(
+    'properties.limits',
+  );
 });
 
 test('the library imports with its types, with no framework installed', async () => {
