@@ -95,14 +95,14 @@ export class DecisionRun {
     return this.requests.take(request);
   }
 
-  /** The first turn of a new run needs no mark of its own, since it begins with a call to the database. */
+  /** The first turn needs its mark too. Before one, a replay can see another clock and other messages. */
   finish(): Promise<DecisionRecord> {
     return CancellationScope.nonCancellable(async () => {
-      for (let isFirst = !this.row.isAdmitted; ; isFirst = false) {
-        if (!isFirst) this.journal.isReset = await this.turns.next();
+      if (!this.row.isAdmitted) this.turns.wake();
+      do {
+        this.journal.isReset = await this.turns.next();
         await this.takeTurn();
-        if (this.isDone) break;
-      }
+      } while (!this.isDone);
       await condition(allHandlersFinished);
       return this.journal.record;
     });
@@ -128,6 +128,8 @@ export class DecisionRun {
 
   private async admit(): Promise<void> {
     const { journal, requests, signals } = this;
+    // Only a turn's clock is the same in a replay, so the gathering is timed from here.
+    if (this.gatherUntil) this.gatherUntil = Date.now() + GATHER_MS;
     this.database.collect();
     // A signal that came first, such as a cancel, must be read before anything is granted.
     const ruling = await this.row.admit(signals.hasUnread ? undefined : requests.offerClaim(), () => signals.hasUnread);

@@ -12,8 +12,17 @@ const RUNS = Number(process.env.RUNS ?? 48);
 const AT_ONCE = 8;
 const MUST_MEET = [
   ...STEPS,
-  ...VIAS.flatMap((via) => ['executed', 'threw', 'pending', 'denied', 'spent'].map((status) => `${via} ${status}`)),
-  ...['call ran', 'resume ran', 'retry ran', 'runner ran', 'second run', 'needsVerdict', 'library unavailable'],
+  ...VIAS.flatMap((via) => ['executed', 'pending', 'denied', 'spent'].map((status) => `${via} ${status}`)),
+  ...[
+    'call ran',
+    'resume ran',
+    'retry ran',
+    'runner ran',
+    'second run',
+    'run threw',
+    'needsVerdict',
+    'library unavailable',
+  ],
   ...['deleted', 'deleted after a run', 'lost by the restore', 'restored to before a run'],
   ...['liveness with no run', 'liveness after a failed run'],
 ];

@@ -50,6 +50,7 @@ export class Sequence {
       this.log.push(`RAN ${run.input.amount} under ${this.label(run.decisionId)}, and ${how}`);
       const verdict = this.isPolicyDown ? { decision: 'no verdict' } : order.policy(run.input);
       if (oracle.runs.length > 0) meet('second run');
+      meet(`run ${how}`);
       oracle.judgeRun({ ...run, how }, verdict, run.input.amount <= order.maxAmount);
       return how === 'threw' ? throwProviderDown() : 'paid';
     };

@@ -82,8 +82,11 @@ test('a history that does not replay is logged, counted and listed, fails no aud
     await eventually(async () =>
       expect(await (await fetch(`${worker.ready.url}/metrics`)).text()).toContain('\nloopgrid_decisions_failing 1\n'),
     );
-    const logged = worker.stderr.split('\n').filter((line) => line.includes('keeps failing'));
-    expect(logged).toEqual([expect.stringContaining(`decision/${broken.id}`)]);
+    // The SDK holds log lines back for a moment, to put them in order.
+    await eventually(() => {
+      const logged = worker.stderr.split('\n').filter((line) => line.includes('keeps failing'));
+      expect(logged).toEqual([expect.stringContaining(`decision/${broken.id}`)]);
+    }, 15_000);
   } finally {
     await worker.stop();
   }

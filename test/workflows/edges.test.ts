@@ -227,7 +227,7 @@ describe('ending a workflow by hand', () => {
 });
 
 describe('history and visibility', () => {
-  test('an allowed decision whose messages come together takes at most 32 events', async () => {
+  test('an allowed decision whose messages come together takes at most 33 events', async () => {
     const lengths = [];
     for (const _ of [1, 2, 3]) {
       const { decisionId } = await guardedRefund(stack.decisions)({ amount: 25 }, { scope: unique() });
@@ -235,7 +235,7 @@ describe('history and visibility', () => {
       await stack.handle(decisionId).result();
       lengths.push((await historyOf(decisionId)).length);
     }
-    expect(Math.min(...lengths)).toBeLessThanOrEqual(32);
+    expect(Math.min(...lengths)).toBeLessThanOrEqual(33);
   });
 
   test('decisions are found by state, tool and deadline band, and a quote in a name stays text', async () => {

@@ -108,7 +108,7 @@ test('a decision that was terminated before its first task says so, and an audit
   const decision = await stack.start(hold);
   await stack.handle(decision.id).terminate();
   expect(await decision.status()).toMatchObject({ state: 'cancelled', terminated: true, evidence: { stranded: 1 } });
-  await stack.startWorker();
+  await stack.startWorker({ env: { ...stack.env, LOOPGRID_TEMPORAL_SWEEP_INTERVAL: '500ms' } });
   const finding = { decisionId: decision.id, kind: 'stranded', detail: expect.stringContaining('terminated') };
   expect((await stack.decisions.audit({ id: decision.id })).findings).toEqual([finding]);
   // A range has it once a worker has found it.
