@@ -76,7 +76,12 @@ async function checkRunning(
 async function checkDecision(upkeep: Upkeep, id: string, isEstimate: boolean): Promise<void> {
   const { database, runs } = upkeep;
   const row = await database.read((queries) => readRowFacts(queries, id));
-  if (!row || !(row.is_open || row.is_failing || isEstimate)) return;
+  if (!row) {
+    // A workflow that was ended before its first task never wrote one.
+    await copyRun(upkeep, { workflowId: workflowIdOf(id) });
+    return;
+  }
+  if (!(row.is_open || row.is_failing || isEstimate)) return;
   const ended: string[] = [];
   for (const workflowId of [workflowIdOf(id), lateWorkflowIdOf(id)]) {
     const found = await runs.describe({ workflowId });
